@@ -1,0 +1,1 @@
+"""The plain, serialisable data that every other package speaks in."""

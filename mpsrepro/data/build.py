@@ -1,0 +1,51 @@
+"""A build of torch: as asked for, as installed, and as it described itself."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Origin = Literal["installed", "release", "nightly", "wheel", "source"]
+
+
+class Sources(Struct, frozen=True, kw_only=True):
+    """Where builds and packages come from."""
+
+    index_url: str | None = None
+    nightly_url: str | None = None
+    channel: str | None = None
+    offline: bool = False
+    repo: str | None = None
+    build_command: str | None = None
+    user_python: str | None = None
+    """Stands in for the active environment: the default build, and whose packages are carried."""
+
+
+class Build(Struct, frozen=True, kw_only=True):
+    """One exact build, which any machine can turn into an `Environment` of its own."""
+
+    origin: Origin
+    label: str
+    """How a person would name it in `--torch`."""
+    version: str | None = None
+    location: str | None = None
+    """An interpreter's or a wheel's path. An installed build with none is the machine's default."""
+    commit: str | None = None
+
+
+class Environment(Struct, frozen=True, kw_only=True):
+    """A build that is ready to run on this machine."""
+
+    python: str
+    overlays: tuple[str, ...] = ()
+    """Folders of extra packages, which go on `PYTHONPATH`."""
+    expected_version: str | None = None
+    """A trial whose torch reports another public version is a `skip`."""
+    commit: str | None = None
+
+
+class BuildInfo(Struct, frozen=True, kw_only=True):
+    """The contract's `build` object."""
+
+    version: str | None = None
+    git: str | None = None
+    commit: str | None = None

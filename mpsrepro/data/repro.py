@@ -1,0 +1,41 @@
+"""What is run: a script, a module or a command."""
+
+from msgspec import Struct
+
+
+class Header(Struct, frozen=True, kw_only=True):
+    """A repro's inline script metadata. What it expects never changes a verdict."""
+
+    title: str | None = None
+    upstream: str | None = None
+    expect: str | None = None
+    affected: str | None = None
+    leak: bool = False
+    dependencies: tuple[str, ...] = ()
+
+
+class Repro(Struct, frozen=True, kw_only=True):
+    name: str
+    """A catalogue name, a path as it was typed, or where a snippet stood in a report."""
+    source: str = ""
+    """The script. This text is what runs, even where `path` holds another."""
+    path: str | None = None
+    """The absolute path that the script runs as. Its folder is importable and readable."""
+    module: str | None = None
+    """Run as by `python -m`, in place of `source`."""
+    args: tuple[str, ...] = ()
+    folder: str | None = None
+    """Stands in for the script's folder when there is no `path`."""
+    files: dict[str, bytes] = {}
+    """Data that is put in the working folder, by file name."""
+    header: Header = Header()
+    is_program: bool = False
+    """Started as the user's own command (`-m`, or after `--`), so its output is shown live."""
+    interpreter: str | None = None
+    """The Python that the user's command would start, which is then the default build."""
+    url: str | None = None
+    """Set when the text came from the network."""
+    torch_hint: str | None = None
+    """The torch version that the report names: a hint, not a fact."""
+    unreadable: str | None = None
+    """Why this one of several repros could not be loaded. It is then a `skip`."""
