@@ -33,6 +33,8 @@ class Repro(Struct, frozen=True, kw_only=True):
     """Started as the user's own command (`-m`, or after `--`), so its output is shown live."""
     interpreter: str | None = None
     """The Python that the user's command would start, which is then the default build."""
+    from_report: bool = False
+    """Taken from a bug report, and not from a script."""
     url: str | None = None
     """Set when the text came from the network."""
     torch_hint: str | None = None

@@ -42,6 +42,12 @@ class Trial(Struct, frozen=True, kw_only=True):
     repetition: int = 0
     """Tells repeated runs apart, so that the journal keeps each."""
 
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        """A header's dependencies count unless a stranger wrote them: nothing is installed unasked."""
+        declared = () if self.repro.from_report else self.repro.header.dependencies
+        return (*self.options.requirements, *declared)
+
 
 Runner = Callable[[Iterable[Trial]], Iterator[Outcome]]
 """Reads trials as it has room for them, and yields one outcome for each, in their order."""
