@@ -25,7 +25,9 @@ class Repro(Struct, frozen=True, kw_only=True):
     """Run as by `python -m`, in place of `source`."""
     args: tuple[str, ...] = ()
     folder: str | None = None
-    """Stands in for the script's folder when there is no `path`."""
+    """Where relative file names lead, if not to the folder of `path`. Importable when there is no `path`."""
+    env: dict[str, str] = {}
+    """Variables for the start of Python that stand for the flags in the user's command, such as `-O`."""
     files: dict[str, bytes] = {}
     """Data that is put in the working folder, by file name."""
     header: Header = Header()

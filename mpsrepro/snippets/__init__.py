@@ -1,0 +1,1 @@
+"""Text to repros: files, the catalogue, commands, bug reports and transcripts."""

@@ -1,0 +1,79 @@
+"""What the command line names, as repros."""
+
+import os
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from mpsrepro.data.repro import Repro
+from mpsrepro.errors import InputError
+from mpsrepro.snippets import scripts
+from mpsrepro.snippets.catalogue import catalogue, catalogue_paths
+from mpsrepro.snippets.command import load_command
+from mpsrepro.snippets.files import decode, read_stdin
+
+STDIN = "<stdin>"
+
+Input = tuple[str, Callable[[], list[Repro]]]
+"""A name, and how to load what it holds."""
+
+
+def load_targets(
+    targets: Sequence[str],
+    *,
+    code: str | None = None,
+    module: str | None = None,
+    args: Sequence[str] = (),
+    offline: bool = False,
+) -> list[Repro]:
+    """Never empty. With nothing named, `args` is a command, and with no command it is the catalogue."""
+    repros = [] if code is None else [scripts.script(code, "-c")]
+    repros += [] if module is None else [scripts.module(module)]
+    inputs = [found for target in dict.fromkeys(targets) for found in locate(target, offline)]
+    if not repros and not inputs:
+        return [load_command(args)] if args else catalogue()
+    among_several = len(repros) + len(inputs) > 1
+    for name, load in inputs:
+        try:
+            repros += load()
+        except InputError as error:
+            if not among_several:
+                raise
+            repros.append(Repro(name=name, unreadable=str(error)))
+    return [replace(repro, args=(*repro.args, *args)) for repro in repros]
+
+
+def locate(target: str, offline: bool) -> list[Input]:
+    """Raises for a target that does not exist, which is a slip however many there are."""
+    if target == "-":
+        return [(STDIN, load_stdin)]
+    if os.path.isdir(target):
+        paths = scripts.scripts_in(Path(target))
+        if not paths:
+            raise InputError(f"there are no .py files in {target}")
+        return [(str(path), partial(load_file, path, str(path))) for path in paths]
+    if os.path.lexists(target):
+        return [(target, partial(load_file, Path(target), target))]
+    known = catalogue_paths()
+    if target in known:
+        return [(target, partial(load_file, known[target], target))]
+    raise InputError(not_found(target, list(known)))
+
+
+def not_found(target: str, names: list[str]) -> str:
+    stem = Path(target).stem
+    near = [f"{target}.py"] if os.path.isfile(f"{target}.py") else []
+    near += get_close_matches(stem, names) or [name for name in names if stem and stem in name][:3]
+    advice = f"did you mean {' or '.join(near)}?" if near else "`mpsrepro list` shows the catalogue"
+    return f"no such file, folder or catalogue repro: {target!r} ({advice})"
+
+
+def load_file(path: Path, name: str) -> list[Repro]:
+    return [scripts.script_file(path, name)]
+
+
+def load_stdin() -> list[Repro]:
+    return [scripts.script(decode(read_stdin(STDIN), STDIN), STDIN)]
