@@ -1,0 +1,26 @@
+"""Tell from a process's output, or from an exception, which failure this is. See docs/signatures.md."""
+
+import re
+
+from mpsrepro.trial import native_failures
+from mpsrepro.trial.exception_failures import describe_exception, printed_exception
+from mpsrepro.trial.families import Recognised
+from mpsrepro.trial.generalise import TERMINAL_CODES
+
+__all__ = ["DEVICE_ERROR", "Recognised", "describe_exception", "recognise"]
+
+DEVICE_ERROR = re.compile(f"{native_failures.COMMAND_BUFFER_FAILED}|{native_failures.CUDA_THREAD}".encode())
+"""Finds the output that makes a failure of a clean exit, and so must survive a limit on output."""
+
+
+def recognise(output: str) -> Recognised | None:
+    """The failure that `output` tells of, or None if it holds only warnings and harmless diagnostics."""
+    output = TERMINAL_CODES.sub("", output).replace("\r\n", "\n").replace("\r", "\n")
+    # From cause to symptom.
+    return (
+        native_failures.device_error(output)
+        or native_failures.cause_of_abort(output)
+        or native_failures.shader_error(output)
+        or native_failures.fatal_signal(output)
+        or printed_exception(output)
+    )
