@@ -28,7 +28,7 @@ _CLOSING_QUOTE = re.compile(r"['`\u2019]\.?[ \t]*$", re.MULTILINE)
 _ASSERT_PREAMBLE = re.compile(r"^(?:\(null\)\W*)?(?:-?\[[^\]]*\]:?\s*(?=[Ee]rror))?(?:[Ee]rror:\s*)?")
 _ERROR_LINE = re.compile(r"error: ([^\n]{1,1000})")
 _MLIR_WORDING = re.compile(r"\W?mps\w*\.\w+\W? op |input types \W?tensor")
-_MLIR_LABEL = re.compile(r"\bloc\(\W(\w+)\W\(")
+_MLIR_LABEL = re.compile(r"loc\(\W(\w+)\W\(")
 # The Neural Engine's compiler complains about what it cannot take, and the GPU then runs it.
 _NEURAL_ENGINE = re.compile(r"\banec\.|\bANE")
 _VERDICT_ON_MODULE = re.compile(r"module failed verification|MLIR pass manager failed|LLVM ERROR")
@@ -112,7 +112,9 @@ def _command_buffer_error(report: str) -> Recognised:
     code = f"{int(cause[2], 16):x}" if cause[2] else f"{int(cause[3]):x}"
     family = "out-of-memory" if "Insufficient Memory" in words else "command-buffer-error"
     # Only an internal error needs its code to be told from another.
-    signature = f"command buffer error: {generalise(words)}" + (f" {code}" if "Internal" in words else "")
+    signature = f"command buffer error: {generalise(words)}" + (
+        f" (code {code})" if "Internal" in words else ""
+    )
     return of_family(family, signature, f"{COMMAND_BUFFER_FAILED}: {words} (code {code})", device_error=True)
 
 
