@@ -1,0 +1,156 @@
+import math
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import count, islice
+
+import pytest
+from msgspec.structs import replace
+
+from mpsrepro import journal as journal_module
+from mpsrepro.data.build import Build, Sources
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Repro
+from mpsrepro.data.trial import Options, Trial
+from mpsrepro.errors import InputError
+from mpsrepro.journal import Journal
+
+TRIAL = Trial(repro=Repro(name="bug.py", source="pass"), build=Build(origin="release", label="2.4.1"))
+JOURNAL = Journal(lambda trial: trial.build.label)
+
+
+@pytest.fixture(autouse=True)
+def path(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("MPSREPRO_HOME", str(home))
+    return home / "journal.sqlite"
+
+
+class Counting:
+    """A runner that reads three trials ahead, as real ones do."""
+
+    def __init__(self, **fields):
+        self.fields = {"verdict": "pass"} | fields
+        self.ran = 0
+
+    def __call__(self, trials):
+        trials = iter(trials)
+        while batch := list(islice(trials, 3)):
+            for trial in batch:
+                self.ran += 1
+                yield Outcome(repro=trial.repro.name, line=trial.repetition, **self.fields)
+
+
+def runs_needed(*trials, reuse=True, **fields):
+    runner = Counting(**fields)
+    assert len(list(JOURNAL.recording(runner, reuse=reuse)(trials))) == len(trials)
+    return runner.ran
+
+
+def repetitions(numbers):
+    return (replace(TRIAL, repetition=number) for number in numbers)
+
+
+def test_known_and_new_outcomes_keep_their_order():
+    runs_needed(*repetitions([0, 2, 3, 7, 9]))
+    runner = Counting()
+    outcomes = JOURNAL.recording(runner, reuse=True)(repetitions(range(10)))
+    assert [outcome.line for outcome in outcomes] == list(range(10))
+    assert runner.ran == 5
+
+
+def test_an_endless_stream_of_known_trials_is_not_read_to_its_end():
+    runs_needed(TRIAL)
+    trials = repetitions(int(position == 0) for position in count())
+    with closing(JOURNAL.recording(Counting(), reuse=True)(trials)) as outcomes:
+        assert [outcome.line for outcome in islice(outcomes, 3)] == [1, 0, 0]
+
+
+def test_events_and_files_come_back():
+    fields = {"events": ({"value": math.inf, "big": 2**70},), "files": {"op": b"\0\xff"}, "stdout": "\udcff"}
+    runs_needed(TRIAL, **fields)
+    (outcome,) = JOURNAL.recording(Counting(), reuse=True)([TRIAL])
+    assert outcome == Outcome(repro="bug.py", verdict="pass", line=0, **fields)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"repro": replace(TRIAL.repro, source="1")},
+        {"repro": replace(TRIAL.repro, args=("-v",))},
+        {"repro": replace(TRIAL.repro, files={"x": b"1"})},
+        {"build": replace(TRIAL.build, label="2.5.0")},
+        {"options": Options(device="cpu")},
+        {"options": Options(env={"A": "1"})},
+        {"kind": "leak"},
+        {"payload": {"seed": 1}},
+    ],
+)
+def test_what_could_change_the_outcome_changes_the_key(change):
+    runs_needed(TRIAL)
+    assert runs_needed(TRIAL, replace(TRIAL, **change)) == 1
+
+
+def test_a_setting_counts_and_going_offline_does_not(monkeypatch):
+    runs_needed(TRIAL)
+    assert runs_needed(replace(TRIAL, options=Options(sources=Sources(offline=True)))) == 0
+    monkeypatch.setenv("PYTORCH_ENABLE_MPS_FALLBACK", "1")
+    assert runs_needed(TRIAL) == 1
+
+
+def test_files_beside_the_script_count_if_it_uses_them(write):
+    script = write("bug.py", "import helper")
+    write("helper.py", "from models.tiny import net; open('weights.bin')")
+    trial = replace(TRIAL, repro=Repro(name="bug.py", source=script.read_text(), path=str(script)))
+    for name in ("models/tiny.py", "models/layers.py", "weights.bin"):
+        for text in ("1", "2"):
+            write(name, text)
+            assert runs_needed(trial) == 1
+    write("issue.md", "a report")
+    write("other.py", "unrelated = True")
+    assert runs_needed(trial) == 0
+
+
+@pytest.mark.parametrize("fields", [{"verdict": "skip"}, {"verdict": "crash", "signal": "SIGKILL"}])
+def test_what_may_be_transient_is_run_again(fields):
+    assert [runs_needed(TRIAL, **fields) for _ in range(2)] == [1, 1]
+
+
+def test_without_reuse_it_runs_and_records():
+    runs_needed(replace(TRIAL, options=Options(env={"TOKEN": "secret"})))
+    runs_needed(TRIAL)
+    assert runs_needed(TRIAL, reuse=False, verdict="crash") == 1
+    recorded = JOURNAL.outcomes(replace(TRIAL.repro, name="./bug.py"))
+    assert [entry.outcome.verdict for entry in recorded] == ["pass", "crash"]
+    assert recorded[0].options.env == {"TOKEN": ""}
+
+
+def test_the_last_result_is_kept_by_repro_and_device():
+    for cases in (1, 2):
+        JOURNAL.save_result("sweep", TRIAL.repro, None, {"cases": cases})
+    assert JOURNAL.last_result("sweep", TRIAL.repro, None, dict) == {"cases": 2}
+    assert JOURNAL.last_result("sweep", TRIAL.repro, "cpu", dict) is None
+
+
+def test_writers_at_the_same_time_lose_nothing():
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda start: runs_needed(*repetitions(range(start, 40, 4))), range(4)))
+    assert runs_needed(*repetitions(range(40))) == 0
+
+
+def test_the_oldest_entries_make_room(monkeypatch, path):
+    monkeypatch.setattr(journal_module, "SIZE_LIMIT", 500_000)
+    runs_needed(*repetitions(range(100)), stdout="x" * 10_000)
+    assert path.stat().st_size < 550_000
+    assert [runs_needed(*repetitions([number])) for number in (99, 0)] == [0, 1]
+
+
+def test_a_newer_or_damaged_journal_is_refused_and_kept(path):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match="newer mpsrepro"):
+        runs_needed(TRIAL)
+    path.write_text("not a database, though long enough to be read as one")
+    with pytest.raises(InputError, match="damaged"):
+        runs_needed(TRIAL)
+    assert path.read_text().startswith("not a database")
