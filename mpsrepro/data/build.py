@@ -37,7 +37,9 @@ class Environment(Struct, frozen=True, kw_only=True):
 
     python: str
     overlays: tuple[str, ...] = ()
-    """Folders of extra packages, which go on `PYTHONPATH`."""
+    """Folders of extra packages, which go first on `PYTHONPATH`."""
+    readable: tuple[str, ...] = ()
+    """Folders that it imports from through links or import hooks, which `sys.path` does not show."""
     expected_version: str | None = None
     """A trial whose torch reports another public version is a `skip`."""
     commit: str | None = None
