@@ -1,0 +1,103 @@
+"""What a stage of a bisect takes and gives, and the answer that the stages add up to."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct, to_builtins
+
+from mpsrepro.data.build import Build, BuildInfo
+from mpsrepro.data.outcome import Outcome
+
+Stage = Literal["release", "nightly", "commit", "wheel"]
+Direction = Literal["regression", "fix"]
+Status = Literal["found", "range", "always-fails", "never-fails", "untestable"]
+
+
+class Tested(Struct, frozen=True, kw_only=True):
+    build: Build
+    outcome: Outcome
+    """All its runs in one. `outcome.build` is what the build said of itself."""
+    mark: Literal["good", "bad", "untested"]
+    measured: float | None = None
+    """The median of `--metric`."""
+
+
+class Suspect(Struct, frozen=True, kw_only=True):
+    commit: str
+    subject: str
+    pr: int | None
+
+
+class Edge(Struct, frozen=True, kw_only=True):
+    """A change, between an older build and a newer one."""
+
+    stage: Stage
+    direction: Direction
+    before: Tested
+    after: Tested
+    untested: tuple[Build, ...] = ()
+    adjacent: bool = True
+    """False when builds of this stage that could not be listed may lie between the two."""
+    suspects: tuple[Suspect, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Shown under the answer, such as why the next stage could not improve on it."""
+
+    @property
+    def status(self) -> Status:
+        return "found" if self.adjacent and not self.untested else "range"
+
+    @property
+    def bad(self) -> Tested:
+        return self.after if self.direction == "regression" else self.before
+
+
+class NoChange(Exception):
+    """A stage's own ends do not show the change. The message says how they behaved."""
+
+
+Narrow = Callable[[Stage, Sequence[Build], Direction, Sequence[int]], Edge]
+"""`narrow(stage, builds, direction, first)` checks both ends of `builds` (oldest first) and searches
+between them, trying the places in `first` before any others. Raises `NoChange`."""
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    status: Status
+    stage: Stage | None
+    edges: tuple[Edge, ...] = ()
+    """The answer first. A bug that came and went has a second, and each has been narrowed."""
+    coarser: tuple[Edge, ...] = ()
+    """What earlier stages found, where a later one improved on it."""
+    tested: tuple[Tested, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        """The contract's `bisect` object, and what we add to it."""
+        edges = [self._edge_json(edge) for edge in self.edges]
+        untested = [self._info(tested.build) for tested in self.tested if tested.mark == "untested"]
+        no_edge = {"direction": None, "before": None, "after": None, "untested": untested, "suspects": []}
+        return (edges[0] if edges else no_edge) | {
+            "status": self.status,
+            "stage": self.stage,
+            "edges": edges,
+            "coarser": [self._edge_json(edge) for edge in self.coarser],
+            "notes": [*self.notes, *(note for edge in self.edges for note in edge.notes)],
+            "trials": [
+                tested.outcome.to_json() | {"mark": tested.mark, "measured": tested.measured}
+                for tested in self.tested
+            ],
+        }
+
+    def _edge_json(self, edge: Edge) -> dict[str, Any]:
+        return {
+            "status": edge.status,
+            "stage": edge.stage,
+            "direction": edge.direction,
+            "before": to_builtins(edge.before.outcome.build),
+            "after": to_builtins(edge.after.outcome.build),
+            "untested": [self._info(build) for build in edge.untested],
+            "suspects": to_builtins(list(edge.suspects)),
+        }
+
+    def _info(self, build: Build) -> Any:
+        seen = (tested.outcome.build for tested in self.tested if tested.build == build)
+        return to_builtins(next(seen, BuildInfo(version=build.version, commit=build.commit)))
