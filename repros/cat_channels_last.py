@@ -1,0 +1,16 @@
+# /// script
+# [tool.mpsrepro]
+# title = "cat is wrong for channels-last tensors"
+# upstream = "https://github.com/pytorch/pytorch/pull/91786"
+# expect = "mismatch"
+# affected = "fixed in 2.0.0"
+# ///
+import torch
+
+first = torch.arange(16.0).reshape(2, 2, 2, 2)
+second = first + 100
+want = torch.cat([first, second], dim=1)
+
+parts = [part.to("mps").contiguous(memory_format=torch.channels_last) for part in (first, second)]
+got = torch.cat(parts, dim=1)
+torch.testing.assert_close(got.cpu(), want)

@@ -1,0 +1,13 @@
+# /// script
+# [tool.mpsrepro]
+# title = "clamp with scalar bounds is wrong after movedim"
+# upstream = "https://github.com/pytorch/pytorch/pull/97858"
+# expect = "mismatch"
+# ///
+import torch
+
+x = torch.arange(24.0).reshape(2, 3, 4)
+want = x.movedim(0, -1).contiguous().clamp(5, 18)
+
+got = x.to("mps").movedim(0, -1).clamp(5, 18)
+torch.testing.assert_close(got.cpu(), want)

@@ -1,0 +1,13 @@
+# /// script
+# [tool.mpsrepro]
+# title = "logit aborts on an expanded integer tensor"
+# upstream = "https://github.com/pytorch/pytorch/issues/105284"
+# expect = "crash"
+# ///
+import torch
+
+vector = torch.arange(5, dtype=torch.int16)
+want = vector[:, None].repeat(1, 3).logit()
+
+got = vector.to("mps")[:, None].expand(5, 3).logit()
+torch.testing.assert_close(got.cpu(), want, equal_nan=True)
