@@ -28,7 +28,7 @@ def resolve_build(spec: str | None, sources: Sources) -> Build:
         return DEFAULT_BUILD
     name = spec.strip()
     if source := _SOURCE.fullmatch(name):
-        from mpsrepro.builds.source import resolve_revision
+        from mpsrepro.builds.source.revisions import resolve_revision
 
         return resolve_revision(source[1] or source[2], sources)
     return _from_index(name, sources) or _from_path(spec)

@@ -1,0 +1,11 @@
+"""Failures that callers in `builds/` and `bisect/` tell apart from the general ones."""
+
+from mpsrepro.errors import BuildUnavailable, InputError
+
+
+class IndexUnreachable(InputError):
+    """Nothing can be said about which builds exist."""
+
+
+class Unresolvable(BuildUnavailable):
+    """The indexes answered, and no set of packages meets the requirements."""

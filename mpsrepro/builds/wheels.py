@@ -1,0 +1,97 @@
+"""Wheels of torch, and which of them this machine and an interpreter can run."""
+
+import functools
+import platform
+import sys
+import zipfile
+from datetime import date
+from pathlib import Path
+
+from msgspec import Struct
+from packaging import tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from mpsrepro.data.build import Build
+from mpsrepro.errors import InputError
+
+
+class Wheel(Struct, frozen=True, kw_only=True, dict=True):
+    filename: str
+    url: str
+    sha256: str | None = None
+    size: int | None = None
+    yanked: bool = False
+
+    @functools.cached_property
+    def version(self) -> Version:
+        return parse_wheel_filename(self.filename)[1]
+
+    @functools.cached_property
+    def tags(self) -> frozenset[tags.Tag]:
+        return parse_wheel_filename(self.filename)[3]
+
+    @property
+    def public(self) -> Version:
+        return Version(self.version.public)
+
+    @property
+    def day(self) -> date | None:
+        """Set for a nightly."""
+        try:
+            return date.fromisoformat(str(self.version.dev))
+        except ValueError:
+            return None
+
+    def is_for_this_machine(self) -> bool:
+        """By system and processor alone: a wheel that wants a newer macOS exists, and cannot be used."""
+        return any(_is_this_kind(tag.platform) for tag in self.tags)
+
+    def runs_on(self, abi: str) -> bool:
+        return not self.tags.isdisjoint(supported_tags(abi))
+
+    def rank(self) -> tuple[object, ...]:
+        """Among wheels of one release, pip takes the highest local version, then the highest build tag."""
+        return not self.yanked, self.version, parse_wheel_filename(self.filename)[2]
+
+
+def is_torch_wheel(filename: str) -> bool:
+    try:
+        return parse_wheel_filename(filename)[0] == "torch"
+    except InvalidWheelFilename:
+        return False
+
+
+def wheel_at(path: Path) -> Wheel:
+    return Wheel(filename=path.name, url=path.absolute().as_uri())
+
+
+def wheel_build(path: Path, label: str) -> Build:
+    """The build for one wheel that the user named."""
+    if not is_torch_wheel(path.name):
+        raise InputError(
+            f"{label} is not named as a wheel of torch is: torch-VERSION-PYTHON-ABI-PLATFORM.whl"
+        )
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{label} is not a wheel: it cannot be read as a zip archive")
+    return Build(origin="wheel", label=label, version=str(wheel_at(path).version), location=str(path))
+
+
+@functools.cache
+def supported_tags(abi: str) -> frozenset[tags.Tag]:
+    """What a CPython with this ABI (`cp312`, `cp313t`) can install here."""
+    version = python_version(abi)
+    interpreter = abi.removesuffix("t")
+    return frozenset([*tags.cpython_tags(version, [abi]), *tags.compatible_tags(version, interpreter)])
+
+
+def python_version(abi: str) -> tuple[int, int]:
+    return int(abi[2]), int(abi[3:].removesuffix("t"))
+
+
+def _is_this_kind(platform_tag: str) -> bool:
+    if sys.platform == "darwin":
+        system, processors = "macosx", [platform.machine(), "universal2"]
+    else:
+        system, processors = "linux", [platform.machine()]
+    return platform_tag == "any" or (system in platform_tag and platform_tag.endswith(tuple(processors)))
