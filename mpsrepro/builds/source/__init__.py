@@ -1,0 +1,1 @@
+"""PyTorch's repository: its history, and wheels built from it."""

@@ -1,0 +1,180 @@
+"""A repository of our own, which stands for the one that `--repo` names.
+
+For a URL it is a partial mirror: commits come as they are asked for, trees and files only in the batches
+that `fetch_objects` is given. For a clone it borrows the clone's objects, so that nothing is copied and
+nothing is ever written there.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import quote
+
+from mpsrepro.builds.source.git import Git, GitFailed, RepositoryError
+from mpsrepro.builds.source.records import PYTORCH, clone_path, lock, source_folder
+from mpsrepro.data.build import Sources
+from mpsrepro.data.progress import Activity, Progress, no_progress
+
+_ANSWER_SECONDS = 30
+_HASH = re.compile(r"[0-9a-fA-F]{4,40}")
+_NAME_AND_STEPS = re.compile(r"(?:origin/)?(\w[^\s~^:*?\[\\]*)((?:[~^]\d*)*)")
+_NOT_THERE = re.compile(r"couldn't find remote ref|not our ref|unadvertised|invalid refspec|Unable to find")
+# Patterns, because git refuses a plain name that does not exist.
+_MAIN_LINES = ("heads/main*", "heads/master*", "heads/nightly*", "heads/release/*", "tags/v*")
+
+
+def open_clone(sources: Sources) -> Git | None:
+    """The user's clone, for reading only. None when `--repo` is a URL."""
+    if (path := clone_path(sources)) is None:
+        return None
+    clone = Git(path, offline=True)
+    try:
+        clone("rev-parse", "--git-dir")
+    except GitFailed as error:
+        raise RepositoryError(f"--repo {sources.repo} is neither a git clone nor a URL: {error}") from error
+    return clone
+
+
+class Repository:
+    def __init__(self, sources: Sources, progress: Progress = no_progress) -> None:
+        self.name = re.sub(r"(?<=://)[^/]*@", "", sources.repo or PYTORCH)
+        self.folder = source_folder(sources)
+        self.clone = open_clone(sources)
+        self.git = Git(self.folder / "checkout", offline=sources.offline)
+        self._progress = progress
+        self._has_answered = False
+        with lock(self.folder, "fetch"):
+            if not self.git.folder.exists():
+                self._create()
+            self._origin = self._borrow(self.clone) if self.clone else sources.repo or PYTORCH
+            if self.git.attempt("config", "--local", "remote.origin.url") != self._origin:
+                self.git("config", "--", "remote.origin.url", self._origin)
+
+    def find(self, revision: str) -> str | None:
+        """The commit that a hash, branch or tag names, fetched if need be."""
+        if self.clone:
+            return _commit(self.clone, revision)
+        if not (match := _NAME_AND_STEPS.fullmatch(revision)):
+            return None
+        name, steps = match.groups()
+        start = self._find_hash(name) if _HASH.fullmatch(name) else None
+        start = start or self._find_name(name)
+        return start and _commit(self.git, start + steps)
+
+    def require(self, revision: str, what: str) -> str:
+        if commit := self.find(revision):
+            return commit
+        if self.shallow_ends():
+            raise self.too_shallow(f"lacks {what}")
+        advice = "; fetch it there, or give a URL as --repo" if self.clone else ""
+        raise RepositoryError(f"{what} is not in {self.name}{advice}")
+
+    def shallow_ends(self) -> set[str]:
+        """The commits whose parents were cut off."""
+        path = self.git.folder / ".git" / "shallow"
+        return set(path.read_text().split()) if path.exists() else set()
+
+    def too_shallow(self, consequence: str) -> RepositoryError:
+        return RepositoryError(
+            f"{self.name} is a shallow clone and {consequence}; run `git fetch --unshallow` there, "
+            "or leave --repo out"
+        )
+
+    def fetch_objects(self, ids: Iterable[str]) -> None:
+        """Trees or files, in one request: left to itself, git makes one for each."""
+        if not self.git.attempt("config", "remote.origin.promisor"):
+            return
+        present = self.git("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
+        if missing := set(ids).difference(present.split()):
+            self._fetch(missing, only="blob:none", negotiation="noop")
+
+    def _find_hash(self, digits: str) -> str | None:
+        if not _commit(self.git, digits) and len(digits) == 40:
+            self._fetch_if_there(f"{digits}:refs/commits/{digits}")
+        if not _commit(self.git, digits):  # a server cannot be asked for an abbreviation
+            self._fetch_if_there(*(f"+refs/{pattern}:refs/{pattern}" for pattern in _MAIN_LINES))
+        return _commit(self.git, digits)
+
+    def _find_name(self, name: str) -> str | None:
+        ref = f"refs/names/{quote(name, safe='')}"
+        known = _commit(self.git, ref) or _commit(self.git, name)
+        if known and (self._is_cut_off or re.match(r"v\d", name)):  # release tags never move
+            return known
+        return _commit(self.git, ref) if self._fetch_if_there(f"+{name}:{ref}") else None
+
+    @property
+    def _is_cut_off(self) -> bool:
+        return self.git.offline and not self._origin.startswith(("/", "file://"))
+
+    def _fetch_if_there(self, *refspecs: str) -> bool:
+        try:
+            self._fetch(refspecs, only="tree:0", negotiation="consecutive")
+        except RepositoryError as error:
+            if _NOT_THERE.search(str(error)):
+                return False
+            raise
+        return True
+
+    def _fetch(self, wanted: Iterable[str], *, only: str, negotiation: str) -> None:
+        if self._is_cut_off:
+            raise RepositoryError(f"more of {self.name} is needed than was fetched, and --offline is set")
+        self._progress(Activity(key="git", text=f"fetching from {self.name}"))
+        try:
+            if not self._has_answered:  # a fetch may rightly take minutes, so it cannot have the limit
+                self.git("ls-remote", "--tags", "origin", timeout=_ANSWER_SECONDS)
+                self._has_answered = True
+            with lock(self.folder, "fetch"):
+                self.git(
+                    *("-c", f"fetch.negotiationAlgorithm={negotiation}", "fetch", "origin", "--stdin"),
+                    *("--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--update-shallow"),
+                    *("--quiet", f"--filter={only}"),
+                    lines=wanted,
+                )
+        except GitFailed as error:
+            raise RepositoryError(f"cannot fetch from {self.name}: {error}") from error
+        finally:
+            self._progress(Activity(key="git", text=f"fetching from {self.name}", finished=True))
+
+    def _create(self) -> None:
+        partial = self.folder / "checkout.partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        Git(partial, offline=True)("init", "--quiet", "--template=", "--initial-branch=unborn")
+        partial.rename(self.git.folder)
+
+    def _borrow(self, clone: Git) -> str:
+        """Returns where to get what the clone lacks: submodules and, if it is partial, files."""
+        theirs, ours = git_folder(clone), self.git.folder / ".git"
+        _update(ours / "objects" / "info" / "alternates", os.fsencode(theirs / "objects") + b"\n")
+        if (theirs / "shallow").exists():
+            _update(ours / "shallow", (theirs / "shallow").read_bytes())
+        else:
+            (ours / "shallow").unlink(missing_ok=True)
+        promisor = clone.attempt("config", "--get-regexp", r"^remote\..*\.promisor$", "true")
+        if promisor:
+            self.git("config", "remote.origin.promisor", "true")
+        remote = promisor.partition(".promisor ")[0] if promisor else "remote.origin"
+        url = clone.attempt("config", f"{remote}.url") or "."
+        return url if ":" in url else os.path.normpath(clone.folder / url)
+
+
+def git_folder(git: Git) -> Path:
+    """What all of a clone's work trees share."""
+    return (git.folder / git("rev-parse", "--git-common-dir")).resolve()
+
+
+def _commit(git: Git, revision: str) -> str | None:
+    # Unlike rev-parse, this never makes a partial clone fetch.
+    options = ("--missing=allow-any", "--no-walk", "--end-of-options")
+    if ".." in revision or revision.startswith("^"):
+        return None
+    return git.attempt("rev-list", *options, f"{revision}^{{commit}}", "--") or None
+
+
+def _update(path: Path, content: bytes) -> None:
+    """Another command may be reading it."""
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(content)
+    partial.replace(path)
