@@ -40,7 +40,8 @@ _FIXED_SIGNATURES = [
         ("not-implemented", r'"([^"\n]{1,80})" not implemented for \'', r"\1 is not implemented for <dtype>"),
         (
             "float64",
-            r"MPS framework doesn.t support float64|Trying to convert (?:Complex)?Double to the MPS backend",
+            r"MPS framework doesn.t support float64|Cannot convert a MPS Tensor to float64"
+            r"|Trying to convert (?:Complex)?Double to the MPS backend",
             "MPS has no double precision",
         ),
         ("placeholder-storage", r"Placeholder storage has not been allocated", "placeholder has no storage"),
@@ -74,7 +75,7 @@ _PRINTED = re.compile(r"\b([A-Z]\w{0,60}(?:Error|Exception)): [^\n]*")
 _NOT_A_FAILURE = re.compile(r"Warning: |_ARRAY_API not found")
 _VALUES_DIFFER = re.compile(r"^(?:Tensor-likes|Scalars) are not (?:close|equal)!")
 _BOILERPLATE = re.compile(
-    r" at \S+, please report a bug to PyTorch|\[enforce fail at [^\]]*\]|\.? Did you mean: .*"
+    r" at (?:\"[^\"]*\")?\S+, please report a bug to PyTorch|\[enforce fail at [^\]]*\]|\.? Did you mean: .*"
     r"|\(Could this error message be improved.*"
 )
 
@@ -83,6 +84,8 @@ def describe_exception(name: str, text: str) -> Recognised:
     """Any exception, given its class name and its `str()`."""
     name = name.rpartition(".")[2]
     text = text.strip()
+    if "Original Traceback" in text:  # A DataLoader's worker raised it, and its own last line says what.
+        text = text.rpartition(f"\n{name}: ")[2]
     message = f"{name}: {text[:LONGEST_MESSAGE]}" if text else name
     # A snippet's assertion may quote any of the known wordings, and is still only an assertion.
     if name == "AssertionError":

@@ -12,15 +12,15 @@ from mpsrepro.trial.generalise import LONGEST_MESSAGE, generalise
 COMMAND_BUFFER_FAILED = "command buffer exited with error status"
 CUDA_THREAD = r"block: \[[\d,]{5,40}\], thread: \[[\d,]{5,40}\] Assertion "
 
-_COMMAND_BUFFER_CAUSE = re.compile(r"([A-Z][^\n\t]{1,120}?) \((?:([0-9a-f]{8}):|IOAF code (\d+))")
+_COMMAND_BUFFER_CAUSE = re.compile(r"([A-Z][^\n\t.:]{1,120}?) \((?:([0-9a-f]{8}):|IOAF code (\d+))")
 _CUDA_ASSERT = re.compile(rf"{CUDA_THREAD}`([^\n]{{1,500}})` failed")
 _METAL_ASSERT = re.compile(r"failed assertion:?\s")
 _C_ASSERT = re.compile(
     r"Assertion failed: \(([^\n]{1,500}?)\),\s+function ([^\s,]{1,200}),|Assertion [`']([^\n]{1,500})' failed"
 )
 _AFTER_DEATH = re.compile(
-    r"zsh: |\[\d+\] +\d+ |\bAbort(?:ed| trap|$)|Fatal Python error|Process finished|\S*: line \d+: "
-    r"|\S*\.py:\d+: ",
+    r"(?:zsh|fish): |\[\d+\] +\d+ |\bAbort(?:ed| trap|$)|Fatal Python error|Process finished|\S*: line \d+: "
+    r"|\S*\.py:\d+: |^Traceback |\n\s*\n",
     re.MULTILINE,
 )
 _CLOSING_QUOTE = re.compile(r"['`\u2019]\.?[ \t]*$", re.MULTILINE)
@@ -108,7 +108,7 @@ def _command_buffer_error(report: str) -> Recognised:
         return of_family(
             "command-buffer-error", "command buffer error", COMMAND_BUFFER_FAILED, device_error=True
         )
-    words = re.sub(r".*\(null\)", "", cause[1]).strip()
+    words = cause[1]
     code = f"{int(cause[2], 16):x}" if cause[2] else f"{int(cause[3]):x}"
     family = "out-of-memory" if "Insufficient Memory" in words else "command-buffer-error"
     # Only an internal error needs its code to be told from another.
