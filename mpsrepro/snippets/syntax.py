@@ -1,7 +1,11 @@
 """Whether text is Python, for a build that may run a newer Python than this one."""
 
 import ast
+import re
 import warnings
+
+# Where Python's grammar has grown since 3.11: f- and t-strings, type parameters, `except A, B`, lazy imports.
+NEWER_SYNTAX = re.compile(r"""\b(?i:r?[ft]r?)["']|\b(def|class) \w+\[|\btype \w|\bexcept\b.*,|\blazy \w""")
 
 
 def parse(source: str) -> ast.Module:
@@ -25,12 +29,14 @@ def syntax_error(source: str) -> SyntaxError | None:
             compile(source, "<repro>", "exec", dont_inherit=True)
         except SyntaxError as error:  # Such as `return` outside a function.
             return error
+        except RecursionError:
+            return SyntaxError("too many nested expressions")
     return None
 
 
 def is_newer_python(source: str, error: SyntaxError) -> bool:
     """LibCST knows the latest grammar, whichever Python runs it."""
-    if "too many" in error.msg or "null bytes" in error.msg:  # Deep nesting overflows LibCST's stack.
+    if "too many" in error.msg or not NEWER_SYNTAX.search(source):  # Deep nesting overflows LibCST's stack.
         return False
     import libcst  # Slow to import, and nearly every script parses without it.
 

@@ -13,7 +13,8 @@ from mpsrepro.errors import InputError
 from mpsrepro.snippets import scripts
 from mpsrepro.snippets.catalogue import catalogue, catalogue_paths
 from mpsrepro.snippets.command import load_command
-from mpsrepro.snippets.files import decode, read_stdin
+from mpsrepro.snippets.files import NOTEBOOK_LIMIT, TEXT_LIMIT, decode, read_file, read_stdin
+from mpsrepro.snippets.sniffing import is_notebook, is_script
 
 STDIN = "<stdin>"
 
@@ -57,6 +58,10 @@ def locate(target: str, offline: bool) -> list[Input]:
         return [(str(path), partial(load_file, path, str(path))) for path in paths]
     if os.path.lexists(target):
         return [(target, partial(load_file, Path(target), target))]
+    if target.startswith(("https://", "http://", "github.com/")):
+        if offline:
+            raise InputError(f"--offline forbids fetching {target}: save the report as a file, and give that")
+        return [(target, partial(load_url, target if "://" in target else f"https://{target}"))]
     known = catalogue_paths()
     if target in known:
         return [(target, partial(load_file, known[target], target))]
@@ -72,8 +77,39 @@ def not_found(target: str, names: list[str]) -> str:
 
 
 def load_file(path: Path, name: str) -> list[Repro]:
-    return [scripts.script_file(path, name)]
+    suffix = path.suffix.lower()
+    if suffix == ".py":
+        return [scripts.script_file(path, name)]
+    data = read_file(path, name, NOTEBOOK_LIMIT if suffix == ".ipynb" else TEXT_LIMIT)
+    if suffix in (".md", ".markdown", ".ipynb"):
+        return load_document(data, name, path, is_notebook=suffix == ".ipynb")
+    return load_text(data, name, path if path.is_file() else None)
 
 
 def load_stdin() -> list[Repro]:
-    return [scripts.script(decode(read_stdin(STDIN), STDIN), STDIN)]
+    return load_text(read_stdin(STDIN), STDIN, None)
+
+
+def load_text(data: bytes, name: str, path: Path | None) -> list[Repro]:
+    if is_notebook(data):
+        return load_document(data, name, path, is_notebook=True)
+    try:
+        text = decode(data, name)
+    except InputError:  # What Python cannot read may still be a report.
+        return load_document(data, name, path, is_notebook=False)
+    if is_script(text):
+        return [scripts.script(text, name, path)]
+    return load_document(data, name, path, is_notebook=False)
+
+
+def load_document(data: bytes, name: str, path: Path | None, *, is_notebook: bool) -> list[Repro]:
+    from mpsrepro.snippets.reports.documents import document_repros  # Slow to import.
+
+    folder = str(path.absolute().parent) if path else os.getcwd()
+    return document_repros(data, name, folder, is_notebook=is_notebook)
+
+
+def load_url(url: str) -> list[Repro]:
+    from mpsrepro.snippets.reports.github import issue_repros  # Slow to import.
+
+    return issue_repros(url)

@@ -1,0 +1,70 @@
+"""Cut a post into fenced blocks and the text between them, mending the usual slips with fences."""
+
+import html
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from markdown_it import MarkdownIt
+
+from mpsrepro.snippets.reports.fragment import Line
+
+GLUED_FENCE = re.compile(r"([^`]*[^`\s>*.-][^`]*?)(```\w*)\s*")
+CODE_AS_TAG = re.compile(r"(\s*```(?:python3? |py )?)\s*((?:import |from |>>>|[\w.]+ ?[=(])[^`]*)")
+HTML_COMMENT = re.compile(r"^ {0,3}<!--.*?-->", re.DOTALL | re.MULTILINE)
+HTML_CODE = re.compile(r"<(pre|code)\b[^>]*>(.*?)</\1>", re.DOTALL)
+HTML_TAG = re.compile(r"<summary>.*?</summary>|</?(details|code|p|br) ?/?>")
+QUOTE_MARK = re.compile(r"^ {0,3}(> |>$)+")
+OUTER_TICKS = re.compile(r"(\s*)`+([^`]*)`*\s*|([^`]*)`+\s*")
+
+
+class Block(NamedTuple):
+    tag: str | None
+    """A fence's language, which may be empty. None outside fences."""
+    lines: list[Line]
+
+
+def blocks(post: str) -> Iterator[Block]:
+    lines = mended_lines(HTML_COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), post))
+    # Without these two rules, a fence is found at any indentation and straight after `<details>`.
+    parser = MarkdownIt("commonmark").disable(["code", "html_block", "inline"])
+    done = 0
+    for token in parser.parse("\n".join(line.text for line in lines)):
+        if token.type == "fence" and token.map:
+            start, stop = token.map
+            yield Block(None, without_markup(lines[done:start]))
+            texts = token.content.removesuffix("\n").split("\n")
+            body = [
+                Line(line.number, text) for line, text in zip(lines[start + 1 : stop], texts, strict=False)
+            ]
+            yield Block("".join(re.findall(r"[\w+#-]+", token.info.lower())[:1]), body)
+            done = stop
+    yield Block(None, without_markup(lines[done:]))
+
+
+def mended_lines(post: str) -> list[Line]:
+    """Gives a line of its own to a fence that shares one with code or prose."""
+    careful_author = "````" in post or "~~~\n" in post  # Three backticks may then be mere text.
+    lines: list[Line] = []
+    for number, text in enumerate(post.split("\n"), 1):
+        glued = "```" in text and not careful_author and (CODE_AS_TAG.fullmatch(text) or glued_fence(text))
+        lines += [Line(number, part) for part in (glued.groups() if glued else [text])]
+    return lines
+
+
+def glued_fence(text: str) -> re.Match[str] | None:
+    after_list_marker = re.match(r"\s*\d+[.)] +```", text)
+    return None if after_list_marker or text.count("`") != 3 else GLUED_FENCE.fullmatch(text)
+
+
+def without_markup(lines: list[Line]) -> list[Line]:
+    text = HTML_CODE.sub(lambda code: html.unescape(code[2]), "\n".join(line.text for line in lines))
+    texts = HTML_TAG.sub("", text).split("\n")
+    return [Line(line.number, unquoted(text)) for line, text in zip(lines, texts, strict=False)]
+
+
+def unquoted(text: str) -> str:
+    """Backticks at a line's ends are an attempt at a code block."""
+    text = QUOTE_MARK.sub("", text)
+    ticks = OUTER_TICKS.fullmatch(text)
+    return "".join(ticks.groups("")) if ticks else text

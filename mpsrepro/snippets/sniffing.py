@@ -1,0 +1,38 @@
+"""Is text with no telling file name a script, or a pasted report?"""
+
+import re
+
+from mpsrepro.snippets.reports.scanning import CODE_START, is_comment_or_blank
+from mpsrepro.snippets.reports.statement import Statement, unbound_names
+from mpsrepro.snippets.syntax import syntax_error
+
+NOTEBOOK = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"(cells|metadata|nbformat)"\s*:')
+REPORT_SIGNS = re.compile(
+    r"^[ \t]*(```|~~~|>>>|In \[|[%!][a-z]|Traceback \(|tensor\(|#+ .*(Describe the bug|Versions))"
+    r"|python[\d.]* -c|failed assertion|[\u00a0\u2018\u201c]",
+    re.MULTILINE,
+)
+TAKEN_FOR_GRANTED = {"torch", "np", "tensor", "array"}
+
+
+def is_notebook(data: bytes) -> bool:
+    return NOTEBOOK.match(data) is not None
+
+
+def is_script(text: str) -> bool:
+    """Broken code is a script too, so that it gets its syntax error and is not run in part."""
+    error = syntax_error(text)
+    if error is None:
+        script = Statement(text)
+        is_fragment = unbound_names([script]) & TAKEN_FOR_GRANTED and "import *" not in text
+        is_lone_method = re.search(r"^def test\w*\(self\b", text, re.MULTILINE)
+        return not (is_fragment or is_lone_method)
+    lines = text.split("\n")
+    first = next((line for line in lines if not is_comment_or_blank(line)), "")
+    return bool(CODE_START.match(first)) and not (REPORT_SIGNS.search(text) or is_at_prose(lines, error))
+
+
+def is_at_prose(lines: list[str], error: SyntaxError) -> bool:
+    """Whether Python stumbles on a sentence that opens the text or a paragraph."""
+    above, line = ["", *lines, "", ""][(error.lineno or 1) - 1 :][:2]
+    return not above.strip() and re.search(r"(\b[A-Za-z]+,? ){3}[a-z]", line) is not None
