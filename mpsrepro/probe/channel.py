@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any
+from typing import Any, NoReturn
 
 EVENTS = "events.jsonl"
 SLOT_PREFIX = "slot-"
-STACK_PREFIX = "stack-"
 FILE_PREFIX = "file-"
+STACKS = "stacks"
+IMPORTING = "importing"
+"""While this file exists, the trial's clock stands still."""
 
 
 class Channel:
@@ -27,6 +29,11 @@ class Channel:
             os.write(descriptor, _encode(event, fields))
         finally:
             os.close(descriptor)
+
+    def give_up(self, family: str, reason: str) -> NoReturn:
+        """End the process at once, and make the trial a `skip`."""
+        self.send("untestable", family=family, reason=reason)
+        os._exit(1)
 
     def hold(self, slot: str, event: str, **fields: Any) -> None:
         """Overwrite one of this process's slots. What a slot holds at the end arrives as an event."""

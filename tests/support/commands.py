@@ -47,6 +47,7 @@ class CommandLine:
             "MPSREPRO_HOME": self.home,
             "UV_PYTHON_DOWNLOADS": "never",
             "GITHUB_API_URL": CLOSED_PORT,
+            "GIT_ALLOW_PROTOCOL": "file:http",
             "COLUMNS": "120",
         }
         return {name: str(value) for name, value in (inherited | ours | (extra or {})).items()}

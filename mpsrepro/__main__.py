@@ -1,0 +1,3 @@
+from mpsrepro.cli.main import main
+
+main()

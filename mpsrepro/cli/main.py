@@ -1,0 +1,105 @@
+"""The `mpsrepro` command, and its exit statuses for what no subcommand handles."""
+
+import importlib
+import json
+import os
+import sys
+import traceback
+from typing import NoReturn
+
+import click
+
+from mpsrepro import __version__
+from mpsrepro.errors import BuildUnavailable, InputError
+from mpsrepro.inert import inert
+
+BAD_INPUT, INTERRUPTED, OUR_FAULT = 2, 130, 255
+AFTER_DASHES = "mpsrepro.after_dashes"
+
+# Summaries stand here so that --help imports none of the commands.
+COMMANDS = {
+    "run": "Does it fail, how, and in which op?",
+    "bisect": "Which release, nightly and commit broke it, or fixed it?",
+    "reduce": "Find the smallest script that still fails in the same way.",
+    "sweep": "Which other ops, dtypes and layouts fail too?",
+    "report": "Write all of that as an issue in PyTorch's form.",
+    "extract": "Save the repros in a bug report as scripts.",
+    "list": "Show the catalogue of known bugs.",
+    "builds": "Show the builds of torch that can be had.",
+    "cache": "Show or prune the stored builds.",
+    "compare": "Set saved results side by side.",
+    "cluster": "Share trials out among several machines.",
+    "doctor": "Show this machine's devices, and test the sandbox.",
+    "completion": "Print the script for shell completion.",
+}
+
+EXAMPLES = """\b
+Examples:
+  mpsrepro run                  run the catalogue of known bugs
+  mpsrepro run bug.py           run a script in the sandbox, op by op
+  mpsrepro bisect bug.py        find the release and nightly that changed it
+  mpsrepro report bug.py        write the issue
+"""
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"mpsrepro.cli.{cmd_name}").command
+        command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # click would hand what follows `--` to TARGET.
+        ours, ctx.meta[AFTER_DASHES] = _split_at_dashes(args)
+        return super().parse_args(ctx, ours)
+
+
+@click.group(cls=Commands, epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="mpsrepro", message="%(prog)s %(version)s")
+def mpsrepro() -> None:
+    """Run, bisect, reduce and report bugs in PyTorch's backend for Apple GPUs (MPS)."""
+
+
+def main() -> NoReturn:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = mpsrepro.main(prog_name="mpsrepro", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        status = 0
+    except click.ClickException as error:
+        _fail(error.format_message(), BAD_INPUT)
+    except (InputError, BuildUnavailable) as error:
+        _fail(str(error), BAD_INPUT)
+    except (click.Abort, KeyboardInterrupt):
+        _fail("interrupted", INTERRUPTED)
+    except BrokenPipeError:
+        os._exit(INTERRUPTED)  # the reader has gone, so there is nobody to tell
+    except OSError as error:
+        _fail(str(error), OUR_FAULT)
+    except Exception as error:
+        traceback.print_exc()
+        _fail(f"internal error, please report it: {type(error).__name__}: {error}", OUR_FAULT)
+    sys.exit(status or 0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    if "--json" in _split_at_dashes(sys.argv)[0]:
+        click.echo(json.dumps({"schema": 1, "error": message}))
+    click.echo(f"mpsrepro: {' '.join(inert(message).split())}", err=True)
+    sys.exit(status)
+
+
+def _split_at_dashes(words: list[str]) -> tuple[list[str], list[str]]:
+    at = words.index("--") if "--" in words else len(words)
+    return words[:at], words[at + 1 :]

@@ -1,0 +1,51 @@
+"""What a command that runs trials works with."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from mpsrepro.builds.provider import Provider
+from mpsrepro.builds.spec import resolve_build
+from mpsrepro.cli.progress import LiveOutput, LiveProgress
+from mpsrepro.data.build import Build
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.trial import Options, Runner, Trial
+from mpsrepro.errors import BuildUnavailable
+from mpsrepro.journal import Journal
+from mpsrepro.trial.local import LocalRunner
+from mpsrepro.trial.machine import this_machine
+
+
+@dataclass(kw_only=True)
+class Session:
+    options: Options
+    jobs: int
+    as_json: bool
+    flags: list[str]
+    """The common flags as the user gave them, for the commands that we suggest."""
+    progress: LiveProgress
+    provider: Provider
+    cut_short: list[tuple[Trial, Outcome]] = field(default_factory=list)
+    """The trials that Ctrl-C ended, with what they had found."""
+
+    @property
+    def journal(self) -> Journal:
+        return Journal(self._identify)
+
+    def build(self, spec: str | None) -> Build:
+        return resolve_build(spec, self.options.sources)
+
+    @contextmanager
+    def runner(self, *, reuse: bool, live_output: bool = False) -> Iterator[Runner]:
+        """Progress is shown while the block runs. Without `reuse`, outcomes are recorded but not looked up."""
+        local = LocalRunner(self.provider, self.jobs, LiveOutput(self.as_json) if live_output else None)
+        self.cut_short = local.cut_short
+        with self.progress, local:
+            yield self.journal.recording(local, reuse=reuse)
+
+    def _identify(self, trial: Trial) -> str:
+        try:
+            build = self.provider.identity(trial.build, trial.requirements, trial.options.sources)
+        except BuildUnavailable:
+            build = trial.build.label
+        return f"{build} on {this_machine()}"

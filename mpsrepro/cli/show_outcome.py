@@ -1,0 +1,91 @@
+"""One outcome, as a person reads it."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from mpsrepro.cli.output import plain
+from mpsrepro.cli.show_op import coverage_line, render_op
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Repro
+
+_STYLES = {"pass": "green", "skip": "yellow", "crash": "bold red"}
+_MOST_MESSAGE_LINES = 12
+_MOST_OUTPUT_LINES = 20
+_LONGEST_LINE = 400
+
+
+def verdict_text(outcome: Outcome) -> Text:
+    rate = f" {outcome.failures}/{outcome.runs}" if outcome.runs > 1 and outcome.failed else ""
+    return Text(outcome.verdict + rate, _STYLES.get(outcome.verdict, "red"))
+
+
+def summary_line(outcome: Outcome) -> str:
+    """The outcome in the room of a table's cell."""
+    if outcome.verdict == "pass":
+        return coverage_line(outcome) or ""
+    cause = (outcome.message or "").strip().partition("\n")[0]
+    op = outcome.op.name.removeprefix("aten.").removesuffix(".default") if outcome.op else ""
+    return f"{op}: {cause}" if op and op not in cause else cause
+
+
+def render_outcome(
+    outcome: Outcome, repro: Repro | None = None, *, with_output: bool = False
+) -> RenderableType:
+    """`repro` supplies the text of the failing line."""
+    where = f"  torch {outcome.build.version}, {outcome.device}" if outcome.build.version else ""
+    heading = Text.assemble(verdict_text(outcome), "  ", plain(outcome.repro, "bold"), plain(where, "dim"))
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="dim", no_wrap=True)
+    facts.add_column(overflow="fold")
+    for label, fact in _facts(outcome, repro, with_output):
+        facts.add_row(label, fact)
+    return Group(heading, Padding(facts, (0, 0, 0, 2), expand=False)) if facts.row_count else heading
+
+
+def _facts(outcome: Outcome, repro: Repro | None, with_output: bool) -> Iterator[tuple[str, RenderableType]]:
+    if outcome.line:
+        lines = repro.source.split("\n") if repro else []
+        code = lines[outcome.line - 1].strip() if outcome.line <= len(lines) else ""
+        yield f"line {outcome.line}", plain(code[:_LONGEST_LINE], "bold")
+    if outcome.stack and outcome.stack[-1].line != outcome.line:
+        frame = outcome.stack[-1]
+        yield "in", plain(f"{frame.file.rpartition('-packages/')[2]}:{frame.line}, {frame.function}")
+    if outcome.message and outcome.verdict != "pass":
+        lines = outcome.message.strip().split("\n")
+        yield "cause" if outcome.failed else "reason", _some_of(lines[:_MOST_MESSAGE_LINES], len(lines))
+    if outcome.signal:
+        yield "signal", plain(outcome.signal)
+    if outcome.explanation:
+        yield "meaning", plain(outcome.explanation)
+    if (op := render_op(outcome)) is not None:
+        yield "op", op
+    if outcome.runs > 1 and outcome.verdict != "skip":
+        yield (
+            "rate",
+            f"{outcome.failures} of {outcome.runs} runs failed ({outcome.failures / outcome.runs:.0%})",
+        )
+    if outcome.verdict == "pass" and (coverage := coverage_line(outcome)):
+        yield "checked", plain(coverage)
+    for note in outcome.notes:
+        yield "note", plain(note)
+    if with_output:
+        yield from _output(outcome)
+
+
+def _output(outcome: Outcome) -> Iterator[tuple[str, RenderableType]]:
+    # Where the failure was recognised, the cause has said what standard error holds.
+    unexplained = outcome.verdict == "pass" or outcome.family in ("exit-status", "signal", "timeout")
+    for label, text in (("stdout", outcome.stdout), ("stderr", outcome.stderr if unexplained else "")):
+        if lines := text.rstrip().splitlines():
+            yield label, _some_of(lines[-_MOST_OUTPUT_LINES:], len(lines))
+
+
+def _some_of(lines: list[str], total: int) -> Text:
+    shown = plain("\n".join(line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in lines))
+    if total > len(lines):
+        shown.append(f"\n({total - len(lines):,} more lines in --json)", "dim")
+    return shown

@@ -1,0 +1,81 @@
+"""What `run` shows: each failure, then a table of repros against builds."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from mpsrepro.cli.output import counted, out, plain, print_command
+from mpsrepro.cli.show_outcome import render_outcome, summary_line, verdict_text
+from mpsrepro.data.build import Build
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Repro
+
+_MOST_SKIP_REASONS = 20
+
+
+class Result(NamedTuple):
+    repro: Repro
+    build: Build
+    column: str
+    """The heading that it stands under in the table."""
+    outcome: Outcome
+
+
+def show_results(results: Sequence[Result], next_command: Callable[[Result], str], shown_live: bool) -> None:
+    alone = len(results) == 1
+    for result in results:
+        if alone or result.outcome.failed:
+            out.print(render_outcome(result.outcome, result.repro, with_output=alone and not shown_live))
+            if result.outcome.failed:
+                print_command(next_command(result), label="next")
+            if not alone:
+                out.line()
+    if len(results) > 1:
+        out.print(_table(results))
+        _show_remarks(results)
+        out.print(_totals([result.outcome for result in results]))
+
+
+def _table(results: Sequence[Result]) -> Table:
+    columns = list(dict.fromkeys(result.column for result in results))
+    rows: dict[str, dict[str, Outcome]] = {}
+    for result in results:
+        rows.setdefault(result.repro.name, {})[result.column] = result.outcome
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, expand=len(columns) == 1)
+    table.add_column("repro", overflow="fold", max_width=max(out.width // 2, 20))
+    for column in columns:
+        table.add_column(plain(column if len(columns) > 1 else "verdict"), overflow="fold")
+    if len(columns) == 1:
+        table.add_column("", no_wrap=True, ratio=1)
+    for name, cells in rows.items():
+        verdicts = [verdict_text(cells[column]) if column in cells else Text() for column in columns]
+        detail = [plain(summary_line(cells[columns[0]]), "dim")] if len(columns) == 1 else []
+        table.add_row(plain(name), *verdicts, *detail)
+    return table
+
+
+def _show_remarks(results: Sequence[Result]) -> None:
+    """Reasons for skips in full, since they name the flag that helps; each only once."""
+    skipped: dict[str, list[str]] = {}
+    for result in results:
+        if result.outcome.verdict == "skip":
+            skipped.setdefault(result.outcome.message or "", []).append(result.repro.name)
+    out.line()
+    for reason, names in list(skipped.items())[:_MOST_SKIP_REASONS]:
+        which = names[0] if len(names) == 1 else counted(len(names), "run")
+        out.print(Text.assemble(("skip  ", "yellow"), plain(f"{which}: {reason}")), soft_wrap=True)
+
+
+def _totals(outcomes: Sequence[Outcome]) -> Text:
+    counts = Counter(outcome.verdict for outcome in outcomes)
+    examples = {outcome.verdict: outcome for outcome in outcomes}
+    parts = [
+        Text(f"{count} {verdict}", verdict_text(examples[verdict]).style)
+        for verdict, count in counts.most_common()
+    ]
+    versions = {outcome.build.version for outcome in outcomes if outcome.build.version}
+    return Text(", ").join(parts) + plain(f" on torch {versions.pop()}" if len(versions) == 1 else "", "dim")

@@ -1,0 +1,54 @@
+"""Whether a device is there, and whether it works."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from typing import Any
+
+ACCELERATORS = ("mps", "cuda", "xpu")
+
+
+def kind_of(device: str) -> str:
+    return device.partition(":")[0]
+
+
+def module_of(device: str) -> Any:
+    """`torch.mps`, `torch.cuda` and so on, or None in a torch that lacks it."""
+    name = f"torch.{kind_of(device)}"
+    return importlib.import_module(name) if importlib.util.find_spec(name) else None
+
+
+def is_available(device: str) -> bool:
+    import torch
+
+    kind, _, index = device.partition(":")
+    if kind == "cpu":
+        return True
+    if kind == "mps":
+        return hasattr(torch.backends, "mps") and torch.backends.mps.is_available() and index in ("", "0")
+    module = module_of(kind)
+    return module is not None and module.is_available() and int(index or 0) < module.device_count()
+
+
+def synchronize(device: str) -> None:
+    """Wait for the device, which is when its errors arrive."""
+    import torch
+
+    if kind_of(device) == "cpu":
+        return
+    module = module_of(device)
+    if hasattr(module, "synchronize"):
+        module.synchronize()
+    else:
+        torch.zeros(1, device=device).cpu()  # before torch 2.0, only a copy waits for MPS
+
+
+def check_addition(device: str) -> None:
+    """Some virtual machines report a GPU that cannot do anything."""
+    import torch
+
+    one, two = (torch.tensor([number], dtype=torch.float32, device="cpu") for number in (1, 2))
+    total = (one.to(device) + two.to(device)).cpu().item()
+    if total != 3:
+        raise ArithmeticError(f"1 + 2 gave {total}")

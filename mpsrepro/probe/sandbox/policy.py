@@ -1,0 +1,75 @@
+"""What a trial may touch, whichever system enforces it."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import json
+import os
+import sys
+from typing import Iterable, Iterator, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from ..context import PROBE_FOLDER
+
+
+class SandboxUnavailable(Exception):
+    """This system cannot confine a trial."""
+
+
+class Policy(NamedTuple):
+    """Everything can be read but `hidden`, to which `readable` and `writable` are the exceptions."""
+
+    hidden: list[str]
+    readable: list[str]
+    writable: list[str]
+    network: bool
+
+    @classmethod
+    def for_this_interpreter(
+        cls, hidden: list[str], needed: list[str], readable: list[str], writable: list[str], network: bool
+    ) -> Policy:
+        """`needed` is granted along with the interpreter, unless that would lay a home bare."""
+        homes = _real(hidden)
+        implied = [
+            path
+            for path in _real([*needed, *_interpreter_paths()])
+            if not any(is_within(h, [path]) for h in homes)
+        ]
+        return cls(homes, implied + _real(readable), _real(writable), network)
+
+    def can_write(self, path: str) -> bool:
+        return is_within(path, self.writable)
+
+    def can_read(self, path: str) -> bool:
+        return not is_within(path, self.hidden) or is_within(path, self.readable) or self.can_write(path)
+
+
+def is_within(path: str, roots: Iterable[str]) -> bool:
+    return any(path == root or path.startswith(root.rstrip(os.sep) + os.sep) for root in roots)
+
+
+def _real(paths: Iterable[str]) -> list[str]:
+    return sorted({os.path.realpath(path) for path in paths})
+
+
+def _interpreter_paths() -> Iterator[str]:
+    yield PROBE_FOLDER
+    yield sys.executable
+    for prefix in (sys.prefix, sys.base_prefix):
+        # An interpreter in ~/.local must not open ~/.local/share, where keyrings live.
+        for part in ("bin", "lib", "lib64", "include", "ssl", "pyvenv.cfg", "Python", "Resources"):
+            yield os.path.join(prefix, part)
+    for entry in filter(None, sys.path):
+        yield entry
+        yield from _editable_projects(entry)
+    yield from filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+
+
+def _editable_projects(site: str) -> Iterator[str]:
+    """Such a project is importable, yet often through a finder and not through `sys.path`."""
+    for record in glob.glob(os.path.join(glob.escape(site), "*.dist-info", "direct_url.json")):
+        with contextlib.suppress(OSError, ValueError, KeyError), open(record, "rb") as file:
+            origin = json.load(file)
+            if origin["dir_info"]["editable"]:
+                yield unquote(urlsplit(origin["url"]).path)
