@@ -37,7 +37,7 @@ class Session:
 
     @contextmanager
     def runner(self, *, reuse: bool, live_output: bool = False) -> Iterator[Runner]:
-        """Progress is shown while the block runs. Without `reuse`, outcomes are recorded but not looked up."""
+        """Shows progress meanwhile. Without `reuse`, outcomes are recorded but not looked up."""
         local = LocalRunner(self.provider, self.jobs, LiveOutput(self.as_json) if live_output else None)
         self.cut_short = local.cut_short
         with self.progress, local:

@@ -11,7 +11,7 @@ _SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)\s*(?:([kmgt])i?)?b?", re.IGNORECAS
 _DEVICE = re.compile(r"(cpu|mps|cuda|xpu)(:(0|[1-9]\d?))?", re.ASCII)
 
 
-class Size(click.ParamType):
+class Size(click.ParamType[int]):
     name = "size"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
@@ -20,7 +20,7 @@ class Size(click.ParamType):
         return size or self.fail(f"{value!r} is not a size such as 512M or 2G")
 
 
-class Number(click.ParamType):
+class Number(click.ParamType[float]):
     """Finite, and above zero unless `may_be_zero`."""
 
     name = "number"
@@ -33,7 +33,7 @@ class Number(click.ParamType):
         return number if math.isfinite(number) else self.fail(f"{value!r} is not a finite number")
 
 
-class Device(click.ParamType):
+class Device(click.ParamType[str]):
     name = "device"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
@@ -43,7 +43,7 @@ class Device(click.ParamType):
         return device.removesuffix(":0")
 
 
-class Variable(click.ParamType):
+class Variable(click.ParamType[tuple[str, str]]):
     name = "K=V"
 
     def convert(
