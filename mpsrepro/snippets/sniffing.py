@@ -12,6 +12,7 @@ REPORT_SIGNS = re.compile(
     r"|python[\d.]* -c|failed assertion|[\u00a0\u2018\u201c]",
     re.MULTILINE,
 )
+LONE_METHOD = re.compile(r"^def test\w*\(self\b", re.MULTILINE)
 TAKEN_FOR_GRANTED = {"torch", "np", "tensor", "array"}
 
 
@@ -23,13 +24,17 @@ def is_script(text: str) -> bool:
     """Broken code is a script too, so that it gets its syntax error and is not run in part."""
     error = syntax_error(text)
     if error is None:
-        script = Statement(text)
-        is_fragment = unbound_names([script]) & TAKEN_FOR_GRANTED and "import *" not in text
-        is_lone_method = re.search(r"^def test\w*\(self\b", text, re.MULTILINE)
-        return not (is_fragment or is_lone_method)
+        return not is_incomplete(text)
     lines = text.split("\n")
     first = next((line for line in lines if not is_comment_or_blank(line)), "")
     return bool(CODE_START.match(first)) and not (REPORT_SIGNS.search(text) or is_at_prose(lines, error))
+
+
+def is_incomplete(source: str) -> bool:
+    """Valid by its grammar, as a heading above bare code is, but sure to fail or to run nothing."""
+    missing = set() if "import *" in source else unbound_names([Statement(source)])
+    under_heading = missing and "Describe the bug" in source
+    return bool(missing & TAKEN_FOR_GRANTED or under_heading or LONE_METHOD.search(source))
 
 
 def is_at_prose(lines: list[str], error: SyntaxError) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 from mpsrepro.snippets.reports.echo import with_last_echoed
 from mpsrepro.snippets.reports.fragment import Form, Fragment
@@ -12,6 +13,7 @@ from mpsrepro.snippets.reports.roles import (
     has_import,
     is_import,
     is_setting,
+    only_lists_values,
     only_observes,
 )
 from mpsrepro.snippets.reports.statement import Statement, unbound_names
@@ -49,16 +51,19 @@ class Thread:
             for script in scripts
             if not script.problem
             for base in self.foundations[script.fragment]
-            if self.post_of[base] is self.post_of[script.fragment] and not own_demonstration(base)
+            if self.post_of[base] is self.post_of[script.fragment]
+            and not demonstration(base, script.fragment)
         }
         return [script for script in scripts if script.fragment not in absorbed]
 
     def script(self, fragment: Fragment) -> Script | None:
+        if may_be_output(fragment):
+            return None
         bases = self.foundations[fragment]
         own = fragment.statements
         if fragment.form is not Form.COMMAND and not has_import(own):  # Typed at a prompt, most likely.
             own = with_last_echoed(own)
-        borrowed = [statement for base in bases for statement in preparation(base)]
+        borrowed = [statement for base in bases for statement in preparation(base, fragment)]
         own = with_calls(own)
         statements = with_imports([*borrowed, *own], self.imports)
         if fragment.form is Form.UNMARKED and dict(imported(statements)).keys() <= {"sys"}:
@@ -83,11 +88,10 @@ class Thread:
         here = self.position[user]
         if name in self.imports or (name in CUSTOMARY and name.islower()):
             return None
-        below = [f for f in self.post_of[user] if self.position[f] > here and name not in self.needs[f]]
+        above = [f for f in reversed(self.fragments[:here]) if name in self.provides[f]]
+        below = [f for f in self.post_of[user] if self.position[f] > here and name in self.provides[f]]
         helpers = [f for f in below if not any(map(does_work, f.statements))]
-        return next(
-            (f for f in [*reversed(self.fragments[:here]), *helpers] if name in self.provides[f]), None
-        )
+        return min([*above, *helpers], key=may_be_output, default=None)
 
     def preambles(self, user: Fragment) -> Iterator[Fragment]:
         """Blocks of settings above, such as a default device, hold for code that does not start afresh."""
@@ -102,16 +106,24 @@ def provided_names(fragment: Fragment) -> set[str]:
     return {name for s in fragment.statements for name in s.binds | changed_names(s)}
 
 
-def own_demonstration(fragment: Fragment) -> list[Statement]:
-    """The closing statements in which a block shows something of its own."""
-    count = next((i for i, s in enumerate(reversed(fragment.statements)) if not only_observes(s)), 0)
-    closing = fragment.statements[len(fragment.statements) - count :]
+def demonstration(base: Fragment, user: Fragment) -> list[Statement]:
+    """The closing statements in which a block shows something, or computes what `user` computes anew."""
+    replaced = {name for s in user.statements for name in s.binds} - unbound_names(user.statements)
+
+    def is_spare(statement: Statement) -> bool:
+        return only_observes(statement) or (set() < statement.binds <= replaced and does_work(statement))
+
+    closing = list(takewhile(is_spare, reversed(base.statements[1:])))
     return closing if any(map(does_work, closing)) else []
 
 
-def preparation(base: Fragment) -> list[Statement]:
+def preparation(base: Fragment, user: Fragment) -> list[Statement]:
     """Without its demonstration, whose failure would hide what the later block does."""
-    return base.statements[: len(base.statements) - len(own_demonstration(base))]
+    return base.statements[: len(base.statements) - len(demonstration(base, user))]
+
+
+def may_be_output(fragment: Fragment) -> bool:
+    return fragment.form is Form.UNMARKED and only_lists_values(fragment.statements)
 
 
 def is_worth_running(statements: list[Statement], form: Form) -> bool:

@@ -9,11 +9,11 @@ from markdown_it import MarkdownIt
 
 from mpsrepro.snippets.reports.fragment import Line
 
-GLUED_FENCE = re.compile(r"([^`]*[^`\s>*.-][^`]*?)(```\w*)\s*")
+GLUED_FENCE = re.compile(r"([\s>*.\d)-]*+[^`]+)(```\w*)\s*")  # After more than a list's or quote's marks.
 CODE_AS_TAG = re.compile(r"(\s*```(?:python3? |py )?)\s*((?:import |from |>>>|[\w.]+ ?[=(])[^`]*)")
-HTML_COMMENT = re.compile(r"^ {0,3}<!--.*?-->", re.DOTALL | re.MULTILINE)
-HTML_CODE = re.compile(r"<(pre|code)\b[^>]*>(.*?)</\1>", re.DOTALL)
-HTML_TAG = re.compile(r"<summary>.*?</summary>|</?(details|code|p|br) ?/?>")
+HTML_COMMENT = re.compile(r"^ {0,3}<!--(?:(?!<!--).)*?-->", re.DOTALL | re.MULTILINE)
+HTML_CODE = re.compile(r"<(pre|code)\b[^<>]*>((?:(?!<\1).)*?)</\1>", re.DOTALL)
+HTML_TAG = re.compile(r"<summary>.{0,200}?</summary>|</?(details|code|p|br) ?/?>")
 QUOTE_MARK = re.compile(r"^ {0,3}(> |>$)+")
 OUTER_TICKS = re.compile(r"(\s*)`+([^`]*)`*\s*|([^`]*)`+\s*")
 
@@ -47,14 +47,13 @@ def mended_lines(post: str) -> list[Line]:
     careful_author = "````" in post or "~~~\n" in post  # Three backticks may then be mere text.
     lines: list[Line] = []
     for number, text in enumerate(post.split("\n"), 1):
-        glued = "```" in text and not careful_author and (CODE_AS_TAG.fullmatch(text) or glued_fence(text))
+        glued = (
+            "```" in text
+            and not careful_author
+            and (CODE_AS_TAG.fullmatch(text) or GLUED_FENCE.fullmatch(text))
+        )
         lines += [Line(number, part) for part in (glued.groups() if glued else [text])]
     return lines
-
-
-def glued_fence(text: str) -> re.Match[str] | None:
-    after_list_marker = re.match(r"\s*\d+[.)] +```", text)
-    return None if after_list_marker or text.count("`") != 3 else GLUED_FENCE.fullmatch(text)
 
 
 def without_markup(lines: list[Line]) -> list[Line]:

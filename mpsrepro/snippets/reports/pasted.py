@@ -6,25 +6,22 @@ from collections.abc import Iterator, Sequence
 
 from mpsrepro.snippets.reports.fragment import Form, Fragment, Line
 from mpsrepro.snippets.reports.magics import without_magic
+from mpsrepro.snippets.reports.output import SHELL_PROMPT, without_output
 from mpsrepro.snippets.reports.roles import without_results
 from mpsrepro.snippets.reports.scanning import (
     BLOCK_START,
     CODE_START,
     PRINTED,
     dedented,
-    indent_of,
     is_comment_or_blank,
     is_meant_as_code,
     statement_end,
 )
-from mpsrepro.snippets.reports.statement import Statement, split_script, unbound_names
+from mpsrepro.snippets.reports.statement import ALWAYS_BOUND, Statement, split_script
 from mpsrepro.snippets.syntax import has_code, syntax_error
 
-QUOTES_SOURCE = re.compile(r'\s*File ".*", line \d+|.*:\d+: \w*Warning: ')
-DIFF_START = re.compile(r"\s*(diff --git |@@ -\d+|--- a/)")
-DIFF_LINE = re.compile(r"[-+ @\\]|index |diff |$")
 HEADING = re.compile(r"#{2,6} ")
-WORTH_PARSING = re.compile(r"[\w(\[~-]")
+WORTH_PARSING = re.compile(r"[(\[~-]*[^\W\d]|[\d.]+ ?[-+*/] ?[^\W\d]")
 
 
 def whole_script(lines: Sequence[Line], form: Form) -> Fragment | None:
@@ -38,7 +35,7 @@ def whole_script(lines: Sequence[Line], form: Form) -> Fragment | None:
 
 def scan(lines: Sequence[Line], form: Form, *, in_prose: bool) -> list[Fragment]:
     """In prose, other text ends a fragment. In a fence it is output in the middle of one."""
-    lines = [Line(line.number, without_magic(line.text)) for line in without_quoted_source(lines)]
+    lines = [Line(line.number, without_magic(line.text)) for line in without_output(lines)]
     fragments: list[Fragment] = []
     current: Fragment | None = None
     for above, piece in pieces(lines):
@@ -49,7 +46,7 @@ def scan(lines: Sequence[Line], form: Form, *, in_prose: bool) -> list[Fragment]
         if take(fragment, lead, piece):
             fragments += [] if current else [fragment]
             current = fragment
-        elif in_prose and not PRINTED.search(piece[0].text):
+        elif SHELL_PROMPT.match(piece[0].text) or (in_prose and not PRINTED.search(piece[0].text)):
             current = None
     for fragment in fragments:
         fragment.statements = without_results(fragment.statements)
@@ -80,7 +77,8 @@ def take(fragment: Fragment, lead: str, piece: Sequence[Line]) -> bool:
         return note_broken(fragment, piece, error)
     statement = Statement(lead + text, piece[0].number)
     # A lone word or `a - b` is code only if the code above knows those names.
-    if not plausible and statement.reads & unbound_names([*fragment.statements, statement]) - {"torch"}:
+    unknown = set() if plausible else statement.reads - ALWAYS_BOUND - {"torch"}
+    if not all(any(name in above.binds for above in fragment.statements) for name in unknown):
         return False
     fragment.statements.append(statement)
     return True
@@ -93,24 +91,3 @@ def note_broken(fragment: Fragment, piece: Sequence[Line], error: SyntaxError) -
     message = re.sub(r" (\(detected at|on) line \d+\)?", "", error.msg)
     fragment.problem = fragment.problem or f"syntax error on line {line.number}: {message}"
     return True
-
-
-def without_quoted_source(lines: Sequence[Line]) -> list[Line]:
-    """Leaves out the source lines that tracebacks, warnings and diffs quote."""
-    kept: list[Line] = []
-    frame: Line | None = None
-    in_diff = False
-    for line in lines:
-        in_diff = bool(DIFF_START.match(line.text) or (in_diff and DIFF_LINE.match(line.text)))
-        if QUOTES_SOURCE.match(line.text):
-            frame = line
-        elif frame and not is_quoted_by(frame, line):
-            frame = None
-        kept.append(Line(line.number, ":") if in_diff or frame else line)
-    return kept
-
-
-def is_quoted_by(frame: Line, line: Line) -> bool:
-    """A traceback that went through a web page has lost its indentation."""
-    flattened = line.number == frame.number + 1 and "Warning: " not in frame.text
-    return bool(line.text.strip()) and (flattened or indent_of(line.text) > indent_of(frame.text))

@@ -3,10 +3,13 @@
 import re
 
 from mpsrepro.snippets.reports.fragment import Form, Fragment, Line
+from mpsrepro.snippets.reports.imports import CUSTOMARY
 from mpsrepro.snippets.reports.markdown import Block, blocks
+from mpsrepro.snippets.reports.output import NOT_CODE
 from mpsrepro.snippets.reports.pasted import scan, whole_script
 from mpsrepro.snippets.reports.roles import has_import
 from mpsrepro.snippets.reports.shell import cut_commands
+from mpsrepro.snippets.reports.statement import unbound_names
 from mpsrepro.snippets.reports.transcript import read_session, session_spans
 from mpsrepro.snippets.reports.typography import plain_typography
 
@@ -27,8 +30,12 @@ def read_inline_code(post: str) -> list[Fragment]:
     """Code inside sentences. Most of it only names things, so it is the last resort."""
     lines = enumerate(plain_typography(post).split("\n"), 1)
     spans = [Line(number, code) for number, text in lines for code in INLINE_CODE.findall(text)]
-    found = (whole_script([span], Form.UNMARKED) for span in spans if ON_MPS.search(span.text))
-    return [fragment for fragment in found if fragment]
+    return [
+        fragment
+        for span in (spans if any(ON_MPS.search(span.text) for span in spans) else [])
+        if "(" in span.text and (fragment := whole_script([span], Form.UNMARKED))
+        if ON_MPS.search(span.text) or unbound_names(fragment.statements) - CUSTOMARY.keys()
+    ]
 
 
 def read_block(block: Block) -> list[Fragment]:
@@ -49,7 +56,7 @@ def read_mixed(block: Block, form: Form) -> list[Fragment]:
         session = read_session(lines[span.start : span.stop])
         if session.statements:  # Otherwise `>>>` only marks a script's output.
             fragments.append(session)
-            lines[span.start : span.stop] = [Line(lines[index].number, ":") for index in span]
+            lines[span.start : span.stop] = [Line(lines[index].number, NOT_CODE) for index in span]
     if in_prose or not quotes_other_code("\n".join(line.text for line in lines)):
         fragments += scan(lines, form, in_prose=in_prose)
     return fragments

@@ -16,7 +16,7 @@ REPR_WORDS = re.compile(r"nan|inf|torch|np|bool|(float|u?int|complex)\d+")
 SETTINGS = re.compile(r"set_\w+|\w*seed\w*|use_\w+|putenv|filterwarnings|simplefilter")
 QUERIES = re.compile(
     r"print|repr|str|len|type|displayhook|exit|quit|device|is_\w+|show|stride|size|dim|storage_offset"
-    r"|mac_ver|uname|platform|machine|python_version"
+    r"|empty_cache|synchronize|mac_ver|uname|platform|machine|python_version"
 )
 CHANGES = re.compile(
     r"\w*[^_]_|eval|train|to|half|float|backward|step|zero_grad|append|extend|update|load_state_dict"
@@ -43,11 +43,25 @@ def is_result(statement: Statement, callables: set[str]) -> bool:
             return True
         case [ast.Expr(ast.Constant(str()))]:
             return False
+        case [ast.Expr(ast.Name(word))] if word in ("Output", "Result", "OK", "Done", "FAILED", "Killed"):
+            return True
         case [ast.Expr(value)]:
             return is_repr(value, callables)
         case [ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value)]:
-            return is_repr(value, callables) and bool({"tensor", "array"} & names_in(value))
+            return is_repr(value, callables) and is_shown_value(statement, value)
     return False
+
+
+def is_shown_value(statement: Statement, value: ast.expr) -> bool:
+    """As `f"{y=}"` and `f"{y.shape=}"` print."""
+    read_only = re.search(r"^[\w.]+\.(shape|dtype|device) *=", statement.text, re.MULTILINE)
+    return bool(read_only or {"tensor", "array"} & names_in(value))
+
+
+def only_lists_values(statements: list[Statement]) -> bool:
+    """`loss = 0.5` and the like, which a program may as well have printed."""
+    nodes = [node for statement in statements for node in statement.nodes]
+    return bool(nodes) and all(isinstance(node, ast.Assign) and is_repr(node.value, set()) for node in nodes)
 
 
 def is_repr(value: ast.expr, callables: set[str]) -> bool:

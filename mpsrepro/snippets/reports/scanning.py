@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from mpsrepro.snippets.reports.fragment import Line
 
 LONGEST_STATEMENT = 2000
-STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+DEEPEST_BRACKETS = 20
+STRING = r"""(?<!\\)(?:"(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+')"""
 CODE_START = re.compile(
     r"""import\ [\w.]+ | from\ [\w.]+\ import\b | (async\ )?def\ \w+ | class\ \w+\s*[(:] | @[\w.]+(\(|$)
     | (for|while|if|with|try)\b.*(:\s*(\#.*)?|[(\[,\\]|\bin\ \S+\))$ | (assert|del|raise)\  | print\ ["']
@@ -18,6 +19,8 @@ CODE_START = re.compile(
 BLOCK_START = re.compile(r"(async |def |class |for |while |if |with |try\b|match |@)")
 CLAUSE = re.compile(r"(else|elif|except|finally)\b.*:")
 PRINTED = re.compile(r"(?<![\w.])(tensor|array)\(|torch\.return_types|grad_fn=<|\d\.? +-?\d|\]:? *[A-Z:]")
+LABELLED = re.compile(r"[^=]*\) *=[^=]|[\w.]+ *= *[-\d][\w.%-]*,? +\w+ *[=:]|.*[)\]] +(->|=>|-->) ")
+"""`max(diff) = 3`, `loss = 0.5, step = 2` or `x.sum() -> 0`."""
 
 
 def indent_of(text: str) -> int:
@@ -55,8 +58,12 @@ def logical_line_end(lines: Sequence[Line], start: int) -> int:
     """Follows brackets, triple quotes and backslashes. One that is never closed ends with its line."""
     stop = min(len(lines), start + LONGEST_STATEMENT)
     texts = (lines[index].text.lstrip() + "\n" for index in range(start, stop))
+    depth = 0
     try:
         for token in tokenize.generate_tokens(texts.__next__):
+            depth += (token.string in ("(", "[", "{")) - (token.string in (")", "]", "}"))
+            if depth > DEEPEST_BRACKETS:  # A log of cut-off lines, each of which would be read to the end.
+                break
             if token.type == tokenize.NEWLINE:
                 return start + token.start[0]
     except (tokenize.TokenError, SyntaxError):
@@ -73,7 +80,7 @@ def dedented(lines: Sequence[Line]) -> str:
 def is_meant_as_code(text: str) -> bool:
     """For text that does not parse: is it broken code, and not prose or output?"""
     first = re.sub(STRING, '""', text.partition("\n")[0]).partition("#")[0].strip()
-    if not CODE_START.match(first) or PRINTED.search(first):
+    if not CODE_START.match(first) or PRINTED.search(first) or LABELLED.match(first):
         return False
     pairs = re.findall(r"(?<![\w.])(?=([^\W\d]\w*)\)?,? ([^\W\d]\w*))", first)
     return all(keyword.iskeyword(left) or keyword.iskeyword(right) for left, right in pairs)

@@ -16,16 +16,16 @@ COMMAND = re.compile(
     rf"""(?<![^\s`$%!>])(?P<variables>(?:[A-Z_][A-Z_\d]*=\S*\ +){{0,9}})
     (?: (?:[\w.~/-]*/)?i?python[\d.]*(?:\ +-[XW]\ *\S+|\ +-[a-zA-Z]+)*?
         (?: \ +-[uB]*c(?:\s|\\\n)*(?P<code>{QUOTED}(?:{QUOTED}|\\.|\w)*) | (?:\ +-)?\ *(?=<<) )
-      | cat\ (?=[^\n]*\.py\b)[^<\n]*(?=<<) )
-    (?: <<-?\ *["']?(?P<end>\w+)[^\n]*\n(?P<document>.*?)\n\s*(?P=end)$ )?""",
+      | cat\ (?=[^\n]{{0,200}}\.py\b)[^<\n]{{0,200}}(?=<<) )
+    (?: <<-?\ *["']?(?P<end>\w+)[^\n]*\n(?P<document>(?:(?!<<-?\ *.?(?P=end)).)*?)\n\ *(?P=end)$ )?""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 SECOND_PROMPT = re.compile(r"^(?:d?quote|heredoc)?> ?", re.MULTILINE)
-NOT_CODE = "$"
+STUB = "$ python -c"
 
 
 def cut_commands(lines: Sequence[Line]) -> tuple[list[Fragment], list[Line]]:
-    """The commands' code, and the lines with a shell prompt in place of each command."""
+    """The commands' code, and the lines with a stub in place of each command."""
     text = "\n".join(line.text for line in lines)
     fragments, rest = [], list(lines)
     for found in COMMAND.finditer(text) if "python" in text or ".py" in text else ():
@@ -34,7 +34,7 @@ def cut_commands(lines: Sequence[Line]) -> tuple[list[Fragment], list[Line]]:
             continue
         first = text.count("\n", 0, found.start())
         for index in range(first, first + found[0].count("\n") + 1):
-            rest[index] = Line(lines[index].number, NOT_CODE)
+            rest[index] = Line(lines[index].number, STUB)
         fragments.append(command_fragment(code, found["variables"], lines[first].number))
     return fragments, rest
 
