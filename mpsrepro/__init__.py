@@ -1,6 +1,6 @@
 """Run, bisect, reduce and report bugs in PyTorch's MPS backend.
 
-PYTEST_DONT_REWRITE: the package holds a pytest plugin, and is imported before pytest in its workers.
+PYTEST_DONT_REWRITE: pytest would otherwise rewrite the whole package, since it holds a plugin.
 """
 
 __version__ = "0.1.0"
