@@ -63,8 +63,12 @@ _FIXED_SIGNATURES = [
     ]
 ]
 _FATAL_SIGNALS = [
-    ("segfault", re.compile(r"Fatal Python error: Segmentation fault|(?:\d|zsh:) [Ss]egmentation fault")),
-    ("bus-error", re.compile(r"Fatal Python error: Bus error|(?:\d|zsh:) [Bb]us error")),
+    (
+        "segfault",
+        "SIGSEGV",
+        re.compile(r"Fatal Python error: Segmentation fault|(?:\d|zsh:) [Ss]egmentation fault"),
+    ),
+    ("bus-error", "SIGBUS", re.compile(r"Fatal Python error: Bus error|(?:\d|zsh:) [Bb]us error")),
 ]
 
 
@@ -95,10 +99,9 @@ def shader_error(output: str) -> Recognised | None:
 
 def fatal_signal(output: str) -> Recognised | None:
     """A death reported by faulthandler or by a shell, as when the repro's own child crashed."""
-    for family, wording in _FATAL_SIGNALS:
+    for family, signal, wording in _FATAL_SIGNALS:
         if wording.search(output):
-            name = "segmentation fault" if family == "segfault" else "bus error"
-            return of_family(family, name, name)
+            return of_family(family, signal, f"died of {signal}")
     return None
 
 

@@ -4,7 +4,7 @@ from mpsrepro.data.outcome import Op, Outcome
 
 # The message is all that tells one absent kernel or API from another, so it may not drift.
 _ABSENCES = {"not-implemented", "missing-api", "float64"}
-# Crashes that came with a reason. The others are all "native code went astray", whatever the signal.
+# Crashes that came with a reason.
 _DIAGNOSED_CRASHES = {
     "mpsgraph-assert",
     "mpsndarray-assert",
@@ -19,6 +19,8 @@ _DIAGNOSED_CRASHES = {
     "command-buffer-error",
     "cuda-assert",
 }
+# An allocator that finds its heap damaged may abort or trap without a word.
+_STRAY_WRITE_SIGNALS = {"SIGSEGV", "SIGBUS", "SIGABRT", "SIGTRAP"}
 # Classes that PyTorch split off from RuntimeError, and that older builds raise under that name.
 _ONCE_RUNTIME_ERROR = {"AcceleratorError", "LinAlgError", "_LinAlgError", "OutOfMemoryError"}
 
@@ -39,7 +41,7 @@ def same_failure(a: Outcome, b: Outcome, *, same_source: bool = True) -> bool:
         return _same_cause(a, b) or (same_op and a.verdict in ("mismatch", "timeout", "leak"))
     if a.line is None or b.line is None:
         return _same_cause(a, b) or (same_op and _same_kind(a, b))
-    if a.line != b.line:
+    if not _same_line(a, b):
         return a.family == b.family == "heap-corruption"  # It is noticed at any later allocation.
     return _same_cause(a, b) or _same_kind(a, b)
 
@@ -47,6 +49,18 @@ def same_failure(a: Outcome, b: Outcome, *, same_source: bool = True) -> bool:
 def _operation(op: Op) -> str:
     """`aten.clamp_.Tensor` and `aten.clamp.out` are both `aten.clamp`."""
     return ".".join(op.name.replace("::", ".").split(".")[:2]).removesuffix("_")
+
+
+def _same_line(a: Outcome, b: Outcome) -> bool:
+    """Watching moves the line from where a failure came to light to its op, but not on every build."""
+    if a.line == b.line:
+        return True
+    return not (a.op and b.op) and _raised_at(a) == _raised_at(b)
+
+
+def _raised_at(outcome: Outcome) -> int | None:
+    own_lines = [frame.line for frame in outcome.stack if frame.file == outcome.stack[0].file]
+    return own_lines[-1] if own_lines and outcome.op else outcome.line
 
 
 def _same_cause(a: Outcome, b: Outcome) -> bool:
@@ -65,7 +79,9 @@ def _is_memory_fault(outcome: Outcome) -> bool:
 
 def _same_kind(a: Outcome, b: Outcome) -> bool:
     if a.verdict == "crash":
-        return a.family == b.family or not {a.family, b.family} & _DIAGNOSED_CRASHES
+        if {a.family, b.family} & _DIAGNOSED_CRASHES:
+            return a.family == b.family
+        return a.signal == b.signal or {a.signal, b.signal} <= _STRAY_WRITE_SIGNALS
     if a.verdict == "error":
         return a.family == b.family and a.family not in _ABSENCES and _exception(a) == _exception(b)
     return True

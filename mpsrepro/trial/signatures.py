@@ -13,8 +13,12 @@ DEVICE_ERROR = re.compile(f"{native_failures.COMMAND_BUFFER_FAILED}|{native_fail
 """Finds the output that makes a failure of a clean exit, and so must survive a limit on output."""
 
 
-def recognise(output: str) -> Recognised | None:
-    """The failure that `output` tells of, or None if it holds only warnings and harmless diagnostics."""
+def recognise(output: str, signal: str | None = None) -> Recognised | None:
+    """The failure that `output` tells of, or None if it holds only warnings and harmless diagnostics.
+
+    `signal` is the one that killed the process, if any. An exception can lead to an abort, but one that was
+    printed before any other signal had been handled, and is not its cause.
+    """
     output = TERMINAL_CODES.sub("", output).replace("\r\n", "\n").replace("\r", "\n")
     # From cause to symptom.
     return (
@@ -22,5 +26,5 @@ def recognise(output: str) -> Recognised | None:
         or native_failures.cause_of_abort(output)
         or native_failures.shader_error(output)
         or native_failures.fatal_signal(output)
-        or printed_exception(output)
+        or (printed_exception(output) if signal in (None, "SIGABRT") else None)
     )

@@ -55,6 +55,12 @@ def test_noise_around_a_failure_changes_nothing(samples):
         assert noisy.signature == recognise(sample.text).signature
 
 
+def test_a_handled_exception_is_not_the_cause_of_a_segfault():
+    logged = "RuntimeError: no luck, trying the slow path\n"
+    assert recognise(logged).signature == logged.strip()
+    assert recognise(logged, "SIGSEGV") is None
+
+
 def test_a_virtual_gpu_is_told_from_a_full_one():
     def signature(held, wanted):
         held = f"MPS allocated: {held}, other allocations: 0 bytes, max allowed: 9.07 GB"

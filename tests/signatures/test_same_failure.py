@@ -3,7 +3,7 @@ import itertools
 import pytest
 from msgspec.structs import replace
 
-from mpsrepro.data.outcome import Op, Outcome
+from mpsrepro.data.outcome import Frame, Op, Outcome
 from mpsrepro.trial.same_failure import same_failure
 from mpsrepro.trial.signatures import describe_exception, recognise
 
@@ -40,6 +40,10 @@ SEGFAULT = died("SIGSEGV", "Fatal Python error: Segmentation fault")
 HEAP = died("SIGABRT", "free(): invalid pointer")
 METAL = died("SIGABRT", "MPSNDArray.mm:1: failed assertion `buffer is not large enough'")
 MLIR = died("SIGABRT", "error: 'mps.add' op requires the same element type")
+SILENT = Outcome(repro="a", verdict="crash", line=5, signal="SIGABRT", family="signal", signature="SIGABRT")
+BLAMED = replace(
+    at(in_op(WRONG, "aten.cat.out"), 3), stack=(Frame(file="a.py", line=5, function="<module>"),)
+)
 HANG = Outcome(repro="a", verdict="timeout", line=5, signature="timeout")
 FULL = raised("RuntimeError", "MPS backend out of memory", "memory")
 
@@ -67,6 +71,10 @@ PAIRS = {
     "one op, checked otherwise": (in_op(WRONG, "aten.cat.out"), in_op(NOT_CLOSE, "aten.cat.out"), True, True),
     "another assertion": (WRONG, NOT_CLOSE, True, False),
     "a stray write's two ends": (SEGFAULT, HEAP, True, True),
+    "silent abort": (SEGFAULT, SILENT, True, False),
+    "another signal": (SEGFAULT, replace(SILENT, signal="SIGFPE", signature="SIGFPE"), False, False),
+    "only one build can be watched": (BLAMED, WRONG, True, True),
+    "unwatched, and another assertion": (BLAMED, at(WRONG, 6), False, True),
     "segfault elsewhere": (SEGFAULT, at(SEGFAULT, 6), False, True),
     "corruption noticed later": (HEAP, at(HEAP, 6), True, True),
     "segfault and assertion": (SEGFAULT, METAL, False, False),
