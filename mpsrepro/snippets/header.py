@@ -32,7 +32,7 @@ def read_header(source: str, name: str) -> Header:
     try:
         if header_span(lines[span.stop :]):
             raise ValueError(f"there is more than one `{OPENING}` block")
-        metadata = msgspec.convert(tomllib.loads(table), Metadata)
+        metadata = msgspec.convert(tomllib.loads(table + "\n"), Metadata)
         check_requirements(metadata.dependencies)
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"{name}: bad header: {str(error).splitlines()[0]}") from error
