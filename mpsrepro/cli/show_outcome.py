@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mpsrepro.cli.output import plain
-from mpsrepro.cli.show_op import coverage_line, render_op
+from mpsrepro.cli.show_op import coverage_line, op_facts
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 
@@ -61,14 +61,13 @@ def _facts(outcome: Outcome, repro: Repro | None, with_output: bool) -> Iterator
         yield "signal", plain(outcome.signal)
     if outcome.explanation:
         yield "meaning", plain(outcome.explanation)
-    if (op := render_op(outcome)) is not None:
-        yield "op", op
+    yield from op_facts(outcome)
     if outcome.runs > 1 and outcome.verdict != "skip":
         yield (
             "rate",
             f"{outcome.failures} of {outcome.runs} runs failed ({outcome.failures / outcome.runs:.0%})",
         )
-    if outcome.verdict == "pass" and (coverage := coverage_line(outcome)):
+    if not outcome.failed and (coverage := coverage_line(outcome)):
         yield "checked", plain(coverage)
     for note in outcome.notes:
         yield "note", plain(note)

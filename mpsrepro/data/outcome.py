@@ -27,6 +27,69 @@ class Frame(Struct, frozen=True, kw_only=True):
     function: str
 
 
+class Sample(Struct, frozen=True, kw_only=True):
+    """One wrong element. Its values are text, since JSON has no NaN."""
+
+    index: tuple[int, ...]
+    expected: str
+    got: str
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """What watching saw of one op call."""
+
+    kind: str
+    """`values`, `shape`, `dtype`, `outside`, `input`, `random`, `raises`, `late-error`, or `ended`."""
+    summary: str
+    """Words that follow the op's name."""
+    op: Op
+    call: str
+    """The call as text, in which `#1` stands for the first of `op.inputs`."""
+    line: int | None = None
+    stack: tuple[Frame, ...] = ()
+    """Outermost first: the repro's line, and within it the user's, a library's and torch's own."""
+    backward_of: str | None = None
+    """The autograd node, for an op of the backward pass."""
+    result: int | None = None
+    """Which result is wrong, for an op that has several."""
+    count: int = 0
+    total: int = 0
+    region: tuple[tuple[int, int], ...] = ()
+    """For each dimension, the range of indices that holds all the wrong elements."""
+    samples: tuple[Sample, ...] = ()
+    misplaced: bool = False
+    """The values are right, but in the wrong places."""
+    non_finite: int = 0
+    """How many elements are NaN or infinite where the reference is finite."""
+    also: str | None = None
+    exception: str | None = None
+    error: str | None = None
+
+
+class Coverage(Struct, frozen=True, kw_only=True):
+    """What the watched run compared, and what it did not."""
+
+    compared: int = 0
+    sampled_out: int = 0
+    """Repeats of calls that had been compared before."""
+    not_compared: dict[str, tuple[str, ...]] = {}
+    """The names of ops, by the reason."""
+    gap: str | None = None
+    """Why watching did not begin, or did not reach the repro's end."""
+    printed_compared: bool = False
+    found_alone: bool = False
+    """The untouched run passed, so only watching shows the failure."""
+
+
+class Growth(Struct, frozen=True, kw_only=True):
+    """Steady growth in bytes: 0 for memory that is level, and None for memory that cannot be measured."""
+
+    per: Literal["repetition", "second"]
+    process: int | None
+    device: int | None
+    repetitions: int
+
+
 class Machine(Struct, frozen=True, kw_only=True):
     system: str
     os_version: str
@@ -34,6 +97,8 @@ class Machine(Struct, frozen=True, kw_only=True):
     arch: str
     chip: str | None
     virtual: bool | None
+    tag: str | None = None
+    """Given with `cluster join --tag`, to set it apart from machines that are otherwise alike."""
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -65,6 +130,12 @@ class Outcome(Struct, frozen=True, kw_only=True):
     settings: dict[str, str] = {}
     """The PyTorch, Metal and thread variables that the trial saw."""
     machine: Machine | None = None
+    findings: tuple[Finding, ...] = ()
+    """In the order in which they were made, except that the one behind `op` comes first."""
+    coverage: Coverage | None = None
+    """None when there was no watched run."""
+    growth: Growth | None = None
+    """What `--leak` measured."""
 
     events: tuple[dict[str, Any], ...] = ()
     """What the probe sent for the policy that asked. Not part of the JSON contract."""

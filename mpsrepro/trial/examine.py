@@ -11,7 +11,7 @@ from mpsrepro.probe.devices import kind_of
 from mpsrepro.trial.bench import Bench, Step
 from mpsrepro.trial.leaks import merge_leak
 from mpsrepro.trial.supervisor import Echo
-from mpsrepro.trial.watched import merge_watched
+from mpsrepro.trial.watched import merge_watched, watch_payload
 
 _WATCHED = Step(watch=True, slowdown=10, bloat=2)
 _REPEATED = Step(slowdown=10)
@@ -51,7 +51,8 @@ class Examiner:
             return structs.replace(untouched, notes=(_NOT_WATCHED,)) if stopped_unwatched else untouched
         # A run that hit a limit would only hit a wider one later.
         step = Step(watch=True) if untouched.verdict in ("timeout", "memory") else _WATCHED
-        return merge_watched(untouched, self._bench.carry_out(trial, step), repro)
+        second = structs.replace(trial, payload=watch_payload(untouched))
+        return merge_watched(untouched, self._bench.carry_out(second, step), repro)
 
     def _watch_first(self, trial: Trial, echo: Echo | None) -> Outcome:
         """A program may be a server that never ends, and must have its findings by Ctrl-C."""

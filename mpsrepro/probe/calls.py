@@ -1,0 +1,258 @@
+"""The one JSON description of an op call, for watching, reducing and sweeping.
+
+    {"op": "aten.cumsum.default", "args": [VALUE], "kwargs": {NAME: VALUE},
+     "storages": [{"bytes": 256, "dtype": "int32", "device": "mps"}]}
+
+A VALUE is null, a bool, an int, a finite float, a string, a list of VALUEs, or one of:
+
+    {"type": "tensor", "dtype": "int32", "shape": [8, 4], "stride": [8, 2], "offset": 0, "device": "mps",
+     "storage": 0}                      with "conj": true or "neg": true where that bit is set
+    {"type": "float", "value": "nan" | "inf" | "-inf"}
+    {"type": "complex", "real": VALUE, "imag": VALUE}
+    {"type": "dtype" | "layout" | "memory_format", "name": "float32"}       an attribute of `torch`
+    {"type": "device", "name": "cuda:0"}
+    {"type": "generator"}               rebuilt as None, the default generator
+    {"type": "opaque", "name": "ScriptObject"}                              cannot be rebuilt
+
+"storage" is an index into "storages", so tensors that share memory have the same one; a storage's "dtype" is that
+of the first tensor on it. A sparse, nested or quantised tensor has null for "storage", "stride" and "offset", and
+cannot be rebuilt.
+
+Values are kept apart from the description, as raw bytes in the machine's order. `saved` has an entry for each
+storage: null if it was not saved, or {"at": A, "start": S, "bytes": N}, which says that bytes A to A + N of the data
+are bytes S to S + N of the storage. They cover all that the call's tensors show of it.
+
+After a watched run that names an op, `Outcome.events` has one event
+
+    {"event": "failing-call", "call": CALL, "saved": SAVED, "earlier": [CALL]}
+
+and `Outcome.files["call-values"]` has the data, as it was before the op ran. "earlier" is a bounded choice of the
+calls that came before, oldest first, without values.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from typing import Any, Callable, Dict, Iterator, Sequence
+
+import torch
+
+Description = Dict[str, Any]
+
+_NAMED_TYPES = {torch.dtype: "dtype", torch.layout: "layout", torch.memory_format: "memory_format"}
+
+
+class NotRebuildable(Exception):
+    """The call has an argument, or an op, that this build cannot make from a description."""
+
+
+def leaves(tree: Any) -> Iterator[Any]:
+    """What nested lists, tuples and dicts hold, in order."""
+    if isinstance(tree, (list, tuple, dict)):
+        for branch in tree.values() if isinstance(tree, dict) else tree:
+            yield from leaves(branch)
+    else:
+        yield tree
+
+
+def tensors_in(tree: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return {name: map_leaves(function, branch) for name, branch in tree.items()}
+    if isinstance(tree, (list, tuple)):
+        return [map_leaves(function, branch) for branch in tree]
+    return function(tree)
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether a tensor is no more than a strided view of real memory."""
+    return tensor.layout is torch.strided and not (
+        tensor.is_nested or tensor.is_quantized or tensor.is_meta or tensor._is_zerotensor()
+    )
+
+
+def storage_key(tensor: torch.Tensor) -> int:
+    """Equal for tensors on one storage, for as long as they live."""
+    return int(tensor.untyped_storage()._cdata)
+
+
+def short_name(value: object) -> str:
+    """`float32` for `torch.float32`."""
+    return str(value).rpartition(".")[2]
+
+
+def describe_call(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Description:
+    storages: dict[int, tuple[int, Description]] = {}
+
+    def describe(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return _describe_tensor(value, storages)
+        return describe_constant(value)
+
+    return {
+        "op": str(op),
+        "args": map_leaves(describe, args),
+        "kwargs": map_leaves(describe, kwargs),
+        "storages": [storage for _, storage in storages.values()],
+    }
+
+
+def describe_constant(value: Any) -> Any:
+    if value is None or isinstance(value, (int, str)):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"type": "float", "value": str(value)}
+    if isinstance(value, complex):
+        real, imag = describe_constant(value.real), describe_constant(value.imag)
+        return {"type": "complex", "real": real, "imag": imag}
+    if type(value) in _NAMED_TYPES:
+        return {"type": _NAMED_TYPES[type(value)], "name": short_name(value)}
+    if isinstance(value, torch.device):
+        return {"type": "device", "name": _device_name(value)}
+    if isinstance(value, torch.Generator):
+        return {"type": "generator"}
+    return {"type": "opaque", "name": type(value).__name__}
+
+
+def _device_name(device: torch.device) -> str:
+    return "mps" if device.type == "mps" else str(device)
+
+
+def _describe_tensor(tensor: torch.Tensor, storages: dict[int, tuple[int, Description]]) -> Description:
+    dtype, device = short_name(tensor.dtype), _device_name(tensor.device)
+    shape = [] if tensor.is_nested else list(tensor.shape)
+    described = {"type": "tensor", "dtype": dtype, "shape": shape, "device": device}
+    if not is_plain(tensor):
+        return {**described, "stride": None, "offset": None, "storage": None}
+    storage = tensor.untyped_storage()
+    entry = (len(storages), {"bytes": storage.nbytes(), "dtype": dtype, "device": device})
+    index, _ = storages.setdefault(storage._cdata, entry)
+    described.update(stride=list(tensor.stride()), offset=tensor.storage_offset(), storage=index)
+    if tensor.is_conj():
+        described["conj"] = True
+    if tensor.is_neg():
+        described["neg"] = True
+    return described
+
+
+def find_op(name: str) -> Any:
+    """The overload that a description names."""
+    try:
+        namespace, packet, overload = name.split(".")
+        return getattr(getattr(getattr(torch.ops, namespace), packet), overload)
+    except (AttributeError, RuntimeError, ValueError) as error:
+        raise NotRebuildable(f"torch {torch.__version__} has no op {name}") from error
+
+
+def rebuild_call(
+    call: Description, contents: Sequence[torch.Tensor], device: str | None = None
+) -> tuple[Any, list[Any], dict[str, Any]]:
+    """The op and its live arguments. `contents` has a flat CPU tensor for each storage, and is not changed.
+
+    `device` takes the place of the device on which the call ran. What was on the CPU beside it stays there.
+    """
+    original = device_of(call)
+
+    def place(name: str) -> str:
+        return device if device is not None and name == original else name
+
+    storages = [
+        flat.to(place(storage["device"]), copy=True).untyped_storage()
+        for flat, storage in zip(contents, call["storages"])
+    ]
+
+    def rebuild(value: Any) -> Any:
+        if isinstance(value, list):
+            return [rebuild(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if value["type"] == "tensor":
+            return _rebuild_tensor(value, storages)
+        if value["type"] == "device":
+            return torch.device(place(value["name"]))
+        return _rebuild_constant(value)
+
+    kwargs = {name: rebuild(value) for name, value in call["kwargs"].items()}
+    return find_op(call["op"]), rebuild(call["args"]), kwargs
+
+
+def device_of(call: Description) -> str:
+    """The accelerator that a call involves, or else `cpu`."""
+    names = [storage["device"] for storage in call["storages"]]
+    for value in [*call["args"], *call["kwargs"].values()]:
+        if isinstance(value, dict) and value["type"] == "device":
+            names.append(value["name"])
+    return next((str(name) for name in names if name != "cpu"), "cpu")
+
+
+def _rebuild_tensor(value: Description, storages: Sequence[Any]) -> torch.Tensor:
+    if value["storage"] is None:
+        raise NotRebuildable("a sparse, nested or quantised tensor cannot be rebuilt")
+    dtype = _rebuild_constant({"type": "dtype", "name": value["dtype"]})
+    tensor = view_on(storages[value["storage"]], dtype, value["offset"], value["shape"], value["stride"])
+    return with_bits(tensor, value.get("conj", False), value.get("neg", False))
+
+
+def _rebuild_constant(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if value["type"] == "float":
+        return float(value["value"])
+    if value["type"] == "complex":
+        return complex(_rebuild_constant(value["real"]), _rebuild_constant(value["imag"]))
+    if value["type"] == "generator":
+        return None
+    constant = getattr(torch, value["name"], None)
+    if type(constant) not in _NAMED_TYPES:
+        raise NotRebuildable(f"{value['name']} cannot be rebuilt on torch {torch.__version__}")
+    return constant
+
+
+def view_on(
+    storage: Any, dtype: torch.dtype, offset: int, shape: Sequence[int], stride: Sequence[int]
+) -> torch.Tensor:
+    return torch.empty(0, dtype=dtype, device=storage.device).set_(storage, offset, shape, stride)
+
+
+def with_bits(tensor: torch.Tensor, conj: bool, neg: bool) -> torch.Tensor:
+    tensor = tensor.conj() if conj else tensor
+    return torch._neg_view(tensor) if neg else tensor
+
+
+def memory_of(flat: torch.Tensor) -> memoryview:
+    """The bytes of a dense CPU tensor, without a copy and without NumPy. Valid while the tensor lives."""
+    size = flat.numel() * flat.element_size()
+    return memoryview((ctypes.c_ubyte * size).from_address(flat.data_ptr())).cast("B")
+
+
+def storage_contents(
+    call: Description, saved: Sequence[Description | None] = (), data: bytes = b"", seed: int = 0
+) -> list[torch.Tensor]:
+    """What `rebuild_call` needs: each storage's saved values where there are any, and else generated ones."""
+    generator = torch.Generator().manual_seed(seed)
+    contents = []
+    for index, storage in enumerate(call["storages"]):
+        piece = saved[index] if saved else None
+        if piece is None:
+            contents.append(_generate(storage, generator))
+            continue
+        flat = torch.zeros(storage["bytes"], dtype=torch.uint8, device="cpu")
+        start, at, size = piece["start"], piece["at"], piece["bytes"]
+        if size:
+            memory_of(flat)[start : start + size] = memoryview(data)[at : at + size]
+        contents.append(flat)
+    return contents
+
+
+def _generate(storage: Description, generator: torch.Generator) -> torch.Tensor:
+    """Normal floats, and integers of 0 and 1, which are valid as most indices."""
+    dtype = _rebuild_constant({"type": "dtype", "name": storage["dtype"]})
+    count = -(-storage["bytes"] // torch.empty(0, dtype=dtype, device="cpu").element_size())
+    if dtype.is_floating_point or dtype.is_complex:
+        drawn = torch.complex64 if dtype.is_complex else torch.float32
+        return torch.randn(count, dtype=drawn, generator=generator, device="cpu").to(dtype)
+    return torch.randint(2, (count,), generator=generator, device="cpu").to(dtype)

@@ -1,0 +1,94 @@
+"""A live op call, and what its schema says about it."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable, Sequence
+
+import torch
+
+from ..calls import leaves, map_leaves, tensors_in
+
+CPU = torch.device("cpu")
+
+# Their schemas do not say that the running statistics are written.
+_BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm", "batch_norm_update_stats"}
+# Pointwise in all but their tags, which older builds also lack for in-place variants.
+_ELEMENTWISE = {"_to_copy", "copy", "clone", "fill", "zero", "floor_divide", "gelu", "gelu_backward"}
+
+
+class Schema:
+    def __init__(self, op: Any) -> None:
+        schema = op._schema
+        self.namespace, _, packet = schema.name.partition("::")
+        self.name: str = packet if packet.endswith("__") else packet.rstrip("_")
+        """The same for an op's functional, in-place and `out=` variants."""
+        self.parameters = [argument.name for argument in schema.arguments]
+        self.defaults = {argument.name: argument.default_value for argument in schema.arguments}
+        written = [a for a in schema.arguments if a.alias_info is not None and a.alias_info.is_write]
+        self.written = [argument.name for argument in written]
+        self.outs = [argument.name for argument in written if argument.kwarg_only]
+        if self.name in _BATCH_NORMS:
+            self.written += ["running_mean", "running_var"]
+        self.tags = {str(tag).rpartition(".")[2] for tag in op.tags}
+        self.is_view = not written and any(result.alias_info is not None for result in schema.returns)
+        self.is_pointwise = "pointwise" in self.tags or self.name in _ELEMENTWISE
+        self.is_seeded = "nondeterministic_seeded" in self.tags or "generator" in self.parameters
+
+
+schema_of = functools.lru_cache(maxsize=None)(Schema)
+
+
+@functools.lru_cache(maxsize=None)
+def has_kernel(op: Any, key: str) -> bool:
+    """Whether a kernel is registered for exactly this dispatch key, such as `CPU`."""
+    overload = op._schema.overload_name
+    name = op._schema.name + (f".{overload}" if overload else "")
+    return bool(
+        torch._C._dispatch_has_kernel(name) and torch._C._dispatch_has_kernel_for_dispatch_key(name, key)
+    )
+
+
+class Call:
+    def __init__(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self.op, self.args, self.kwargs = op, args, kwargs
+        self.schema = schema_of(op)
+        self.tensors = tensors_in((args, kwargs))
+
+    def run(self) -> Any:
+        return self.op(*self.args, **self.kwargs)
+
+    @functools.cached_property
+    def named(self) -> dict[str, Any]:
+        """Every argument by its name in the schema, with the defaults."""
+        return {**self.schema.defaults, **dict(zip(self.schema.parameters, self.args)), **self.kwargs}
+
+    @functools.cached_property
+    def written(self) -> list[torch.Tensor]:
+        return tensors_in([self.named[name] for name in self.schema.written])
+
+    @functools.cached_property
+    def device(self) -> torch.device:
+        """The accelerator that the call involves, or else the CPU."""
+        devices = [self.kwargs.get("device") or CPU, *(tensor.device for tensor in self.tensors)]
+        return next((device for device in devices if device.type != "cpu"), CPU)
+
+    @property
+    def read(self) -> list[Any]:
+        """The arguments whose values can matter: all but those for `out=`."""
+        return list(leaves([value for name, value in self.named.items() if name not in self.schema.outs]))
+
+    def map(self, function: Callable[[str, Any], Any]) -> Call:
+        """The same op, with `function(parameter, leaf)` in place of each leaf of its arguments."""
+
+        def convert(name: str, value: Any) -> Any:
+            return map_leaves(functools.partial(function, name), value)
+
+        args = [convert(name, value) for name, value in zip(self.schema.parameters, self.args)]
+        return Call(self.op, args, {name: convert(name, value) for name, value in self.kwargs.items()})
+
+    def results(self, returned: Any) -> list[Any]:
+        """What the call gave: all that it returned, then whatever else it wrote."""
+        results = [] if returned is None else list(leaves(returned))
+        seen = {id(result) for result in results}
+        return results + [tensor for tensor in self.written if id(tensor) not in seen]

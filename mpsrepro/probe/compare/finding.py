@@ -1,0 +1,101 @@
+"""What is wrong with a call, as JSON with the fields of the controller's `Finding`."""
+
+from __future__ import annotations
+
+from typing import Any, Dict
+
+import torch
+
+from .tolerance import chunks, widen
+
+Finding = Dict[str, Any]
+
+SAMPLES = 6
+_SORT_LIMIT = 1 << 22
+
+
+def finding(kind: str, summary: str, **detail: Any) -> Finding:
+    return {"kind": kind, "summary": summary, **detail}
+
+
+def raised(error: BaseException, *, late: bool) -> Finding:
+    summary = (
+        "failed on the device after it had returned" if late else "raises on the device, but not on the CPU"
+    )
+    return finding("late-error" if late else "raises", summary, **describe_error(error))
+
+
+def describe_error(error: BaseException) -> dict[str, str]:
+    return {"exception": type(error).__name__, "error": str(error)[:2000]}
+
+
+def differing(bad: torch.Tensor, expected: torch.Tensor, got: torch.Tensor) -> dict[str, Any]:
+    """How many elements differ and where, with the first few of them. `bad` is a mask of their shape."""
+    positions = _first_positions(bad)
+    return {
+        "count": int(bad.count_nonzero()),
+        "total": bad.numel(),
+        "region": [_extent(bad, dim) for dim in range(bad.dim())],
+        "samples": [
+            {"index": index, "expected": _show(expected[index]), "got": _show(got[index])}
+            for index in positions
+        ],
+    }
+
+
+def wrong_values(bad: torch.Tensor, expected: torch.Tensor, got: torch.Tensor) -> Finding:
+    detail = differing(bad, expected, got)
+    detail["misplaced"] = _is_misplaced(bad, expected, got)
+    detail["non_finite"] = sum(
+        int((wrong & ~widen(ours).isfinite() & widen(theirs).isfinite()).count_nonzero())
+        for wrong, ours, theirs in chunks(bad, got, expected)
+    )
+    return finding("values", summarise_values(detail), **detail)
+
+
+def summarise_values(detail: dict[str, Any]) -> str:
+    return f"gives {detail['count']:,} of {detail['total']:,} elements wrong"
+
+
+def _first_positions(bad: torch.Tensor) -> list[tuple[int, ...]]:
+    found: list[int] = []
+    flat = bad.reshape(-1)
+    for start in range(0, flat.numel(), _SORT_LIMIT):
+        found += (flat[start : start + _SORT_LIMIT].nonzero()[:SAMPLES, 0] + start).tolist()
+        if len(found) >= SAMPLES:
+            break
+    return [_unravel(position, bad.shape) for position in found[:SAMPLES]]
+
+
+def _unravel(position: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    index = []
+    for length in reversed(shape):
+        position, rest = divmod(position, length)
+        index.append(rest)
+    return tuple(reversed(index))
+
+
+def _extent(bad: torch.Tensor, dim: int) -> tuple[int, int]:
+    """The first index along `dim` at which something differs, and one past the last."""
+    others = [other for other in range(bad.dim()) if other != dim]
+    along = (bad.amax(others) if others else bad).to(torch.uint8)
+    return int(along.argmax()), len(along) - int(along.flip(0).argmax())
+
+
+def _show(element: torch.Tensor) -> str:
+    value = element.item()
+    if isinstance(value, (float, complex)):
+        return format(value, ".17g" if element.dtype in (torch.float64, torch.complex128) else ".8g")
+    return str(value)
+
+
+def _is_misplaced(bad: torch.Tensor, expected: torch.Tensor, got: torch.Tensor) -> bool:
+    """Whether the wrong elements are the right ones in another order."""
+    if got.is_complex():
+        parts = (torch.real, torch.imag)
+        return all(_is_misplaced(bad, part(expected), part(got)) for part in parts)
+    if not 1 < int(bad.count_nonzero()) <= _SORT_LIMIT:
+        return False
+    ours, theirs = (side[bad].double().sort().values for side in (expected, got))
+    rtol = 4 * torch.finfo(got.dtype).eps if got.is_floating_point() else 0
+    return bool(torch.isclose(ours, theirs, rtol=rtol, atol=0, equal_nan=True).all())

@@ -1,0 +1,188 @@
+"""Results that may rightly differ from the CPU's: ties, undefined casts and writes, and factorisations.
+
+Each rule takes the call on the host, the device's results and the CPU's, and gives for each result either a mask of
+the elements that are excused, or one bool for all of them. Rules run only on a disagreement.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Callable, List, Union
+
+import torch
+
+from .call import Call
+from .tolerance import is_inexact, widen
+
+Results = List[Any]
+Excuses = List[Union[torch.Tensor, bool]]
+
+
+def excuses(call: Call, got: Results, expected: Results) -> Excuses:
+    rule = _RULES.get(call.schema.name)
+    found = rule(call, got, expected) if rule else []
+    return found + [False] * (len(got) - len(found))
+
+
+def _same(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    return (one == other) | (one.isnan() & other.isnan())
+
+
+def _points_at(source: torch.Tensor, dim: int, indices: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    """Where `indices` along `dim` are in range and lead to `values`."""
+    source = torch.atleast_1d(source)
+    shape = list(source.shape)
+    shape[dim] = -1
+    lined_up = indices.reshape(shape).long()
+    inside = lined_up.clamp(0, source.shape[dim] - 1)
+    return ((inside == lined_up) & _same(source.gather(dim, inside), values.reshape(shape))).view(
+        indices.shape
+    )
+
+
+def _tied_indices(call: Call, got: Results, expected: Results) -> Excuses:
+    if len(got) != 2 or call.named.get("stable"):
+        return []
+    dim = call.named["dim"]
+    values, indices = got
+    valid = _points_at(call.named["self"], dim, indices, values)
+    if call.schema.name in ("sort", "topk") and indices.dim():
+        valid &= (indices.sort(dim).values.diff(dim=dim) != 0).all(dim, keepdim=True)
+    any_order = call.named.get("sorted") is False
+    reordered = any_order and bool(_same(values.sort(dim).values, expected[0].sort(dim).values).all())
+    return [reordered, valid]
+
+
+def _tied_position(call: Call, got: Results, expected: Results) -> Excuses:
+    source, dim = torch.atleast_1d(call.named["self"]), call.named["dim"]
+    if dim is None:
+        source, dim = source.reshape(-1), 0
+    shape = list(source.shape)
+    shape[dim] = 1
+    return [_points_at(source, dim, got[0], source.gather(dim, expected[0].reshape(shape)))]
+
+
+def _tied_in_window(call: Call, got: Results, expected: Results) -> Excuses:
+    dims = 3 if "3d" in call.schema.name else 2
+    values, indices = got
+    return [False, _points_at(call.named["self"].flatten(-dims), -1, indices, values)]
+
+
+def _undefined_cast(call: Call, got: Results, expected: Results) -> Excuses:
+    source, result = call.named.get("src", call.named["self"]), got[0]
+    if not is_inexact(source) or is_inexact(result) or result.dtype == torch.bool:
+        return []
+    whole, limits = torch.real(widen(source)).trunc(), torch.iinfo(result.dtype)
+    return [~((whole >= limits.min) & (whole < float(limits.max + 1))).expand(result.shape)]
+
+
+def _undefined_shift(call: Call, got: Results, expected: Results) -> Excuses:
+    amount = torch.as_tensor(call.named["other"]).long()
+    return [((amount < 0) | (amount >= 8 * got[0].element_size())).expand(got[0].shape)]
+
+
+def _written_twice(call: Call, got: Results, expected: Results) -> Excuses:
+    """Which of several writes to one element wins is not defined."""
+    name, named = call.schema.name, call.named
+    if named.get("accumulate") or named.get("reduce") or "value" in named:
+        return []
+    writes = torch.zeros(got[0].shape, dtype=torch.int64, device="cpu")
+    if "index_put" in name:
+        torch.ops.aten.index_put_(writes, named["indices"], writes.new_ones(()), True)
+    elif name == "scatter":
+        writes.scatter_add_(named["dim"], named["index"].long(), writes.new_ones(named["index"].shape))
+    elif name == "index_copy":
+        writes.index_add_(named["dim"], named["index"], writes.new_ones(named["source"].shape))
+    elif name == "put":
+        writes.put_(named["index"], torch.ones_like(named["index"]), accumulate=True)
+    else:
+        dims = 3 if "3d" in name else 2
+        indices = named["indices"].flatten(-dims)
+        writes.flatten(-dims).scatter_add_(-1, indices, torch.ones_like(indices))
+    return [writes > 1]
+
+
+def _gram(columns: torch.Tensor) -> torch.Tensor:
+    return columns.mH @ columns
+
+
+def _svd(call: Call, u: torch.Tensor, s: torch.Tensor, vh: torch.Tensor) -> Results:
+    if not call.named["compute_uv"]:
+        return [s]
+    rank = s.shape[-1]
+    return [s, (u[..., :rank] * s.unsqueeze(-2)) @ vh[..., :rank, :], _gram(u), _gram(vh.mH)]
+
+
+def _eigh(call: Call, values: torch.Tensor, vectors: torch.Tensor) -> Results:
+    if not call.named["compute_v"]:
+        return [values]
+    return [values, (vectors * values.unsqueeze(-2)) @ vectors.mH, _gram(vectors)]
+
+
+def _eig(call: Call, values: torch.Tensor, vectors: torch.Tensor | None = None) -> Results:
+    spectrum = [part.sort().values for part in (values.real, values.imag, values.abs())]
+    if vectors is None:
+        return spectrum
+    matrix = call.named["self"].to(vectors.dtype)
+    residual = matrix @ vectors - vectors * values.unsqueeze(-2)
+    return [*spectrum, matrix + residual, vectors.abs().square().sum(-2)]
+
+
+def _qr(call: Call, q: torch.Tensor, r: torch.Tensor) -> Results:
+    return [_gram(r), r.tril(-1)] + ([q @ r, _gram(q)] if q.numel() else [])
+
+
+def _lu(call: Call, p: torch.Tensor, lower: torch.Tensor, upper: torch.Tensor) -> Results:
+    return [p @ lower @ upper if p.numel() else lower @ upper, lower.triu(), upper.tril(-1)]
+
+
+def _lu_factor(call: Call, packed: torch.Tensor, pivots: torch.Tensor, info: torch.Tensor) -> Results:
+    return _lu(call, *torch.lu_unpack(packed, pivots))
+
+
+def _same_invariants(invariants: Callable[..., Results]) -> Callable[[Call, Results, Results], Excuses]:
+    """A factorisation is right if what does not depend on signs, order or pivots is right."""
+
+    def rule(call: Call, got: Results, expected: Results) -> Excuses:
+        tolerance = torch.finfo(got[0].dtype).eps ** 0.5
+        ours, theirs = (
+            invariants(call, *(widen(t) if is_inexact(t) else t for t in side)) for side in (got, expected)
+        )
+        agree = all(
+            not a.numel() or bool((a - b).abs().max() <= tolerance * b.abs().max())
+            for a, b in zip(ours, theirs)
+        )
+        return [agree] * len(got)
+
+    return rule
+
+
+def _failed_factorisation(call: Call, got: Results, expected: Results) -> Excuses:
+    """Where `info` says that a matrix has no such factor, the factor is arbitrary."""
+    failed = (got[-1] != 0) & (expected[-1] != 0)
+    return [failed[..., None, None].expand(got[0].shape), failed]
+
+
+_RULES: dict[str, Callable[[Call, Results, Results], Excuses]] = {
+    name: rule
+    for names, rule in (
+        ("sort topk max min median nanmedian kthvalue mode cummax cummin", _tied_indices),
+        ("argmax argmin", _tied_position),
+        ("max_pool2d_with_indices max_pool3d_with_indices", _tied_in_window),
+        ("adaptive_max_pool2d adaptive_max_pool3d", _tied_in_window),
+        ("_to_copy copy", _undefined_cast),
+        (
+            "bitwise_left_shift bitwise_right_shift __lshift__ __rshift__ __ilshift__ __irshift__",
+            _undefined_shift,
+        ),
+        ("index_put _index_put_impl _unsafe_index_put scatter index_copy put", _written_twice),
+        ("max_unpool2d max_unpool3d", _written_twice),
+        ("_linalg_svd", _same_invariants(_svd)),
+        ("_linalg_eigh", _same_invariants(_eigh)),
+        ("linalg_eig linalg_eigvals _linalg_eigvals", _same_invariants(_eig)),
+        ("linalg_qr", _same_invariants(_qr)),
+        ("linalg_lu", _same_invariants(_lu)),
+        ("linalg_lu_factor_ex", _same_invariants(_lu_factor)),
+        ("linalg_cholesky_ex linalg_inv_ex", _failed_factorisation),
+    )
+    for name in names.split()
+}

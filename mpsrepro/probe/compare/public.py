@@ -1,0 +1,168 @@
+"""References for ops that have no CPU kernel, or whose saved state is the device's own: their public functions.
+
+Each takes the op's arguments by name, and gives its leading results. Backward ops are differentiated afresh.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Dict, List, Sequence
+
+import torch
+import torch.nn.functional as F
+
+from .call import Call
+
+Named = Dict[str, Any]
+Reference = Callable[[Named], List[Any]]
+
+DROPOUT_RATES = ("dropout_p", "dropout")
+
+
+def public_reference(call: Call) -> Reference | None:
+    return _REFERENCES.get(call.schema.name)
+
+
+def _first(named: Named, *names: str) -> Any:
+    return next((named[name] for name in names if name in named), None)
+
+
+def _gradients(
+    function: Callable[..., Sequence[torch.Tensor]], inputs: Sequence[Any], upstream: Sequence[Any]
+) -> list[Any]:
+    """The gradient for each input that is not None."""
+    # Leaving inference mode also brings autograd back where a dispatch mode has switched it off.
+    with torch.inference_mode(False), torch.enable_grad():
+        leaves = [None if tensor is None else tensor.clone().requires_grad_() for tensor in inputs]
+        pairs = [pair for pair in zip(function(*leaves), upstream) if pair[1] is not None]
+        present = [leaf for leaf in leaves if leaf is not None]
+        outputs, weights = [output for output, _ in pairs], [weight.clone() for _, weight in pairs]
+        found = iter(torch.autograd.grad(outputs, present, weights, allow_unused=True))
+        return [None if leaf is None else next(found) for leaf in leaves]
+
+
+def _attend(named: Named, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> list[torch.Tensor]:
+    mask = _first(named, "attn_mask", "attn_bias")
+    options = {} if named.get("scale") is None else {"scale": named["scale"]}
+    if key.dim() > 2 and 1 < key.shape[-3] < query.shape[-3]:
+        options["enable_gqa"] = True
+    mask = None if mask is None else mask.clone()
+    return [F.scaled_dot_product_attention(query, key, value, mask, is_causal=named["is_causal"], **options)]
+
+
+def _attention(named: Named) -> list[Any]:
+    return _attend(named, named["query"], named["key"], named["value"])
+
+
+def _attention_backward(named: Named) -> list[Any]:
+    inputs = [named["query"], named["key"], named["value"]]
+    return _gradients(lambda *qkv: _attend(named, *qkv), inputs, [_first(named, "grad_out", "grad_out_")])
+
+
+def _run_lstm(named: Named, sequence: torch.Tensor, *state: torch.Tensor) -> list[torch.Tensor]:
+    shape = (named["has_biases"], named["num_layers"], 0.0, named["train"], named["bidirectional"])
+    return list(torch.lstm(sequence, state[:2], state[2:], *shape, named["batch_first"]))
+
+
+def _lstm(named: Named) -> list[Any]:
+    return _run_lstm(named, named["input"], *named["hx"], *named["params"])
+
+
+def _lstm_backward(named: Named) -> list[Any]:
+    inputs = [named["input"], *named["hx"], *named["params"]]
+    upstream = [named["grad_y"], named["grad_hy"], named["grad_cy"]]
+    return _gradients(lambda *tensors: _run_lstm({**named, "train": True}, *tensors), inputs, upstream)
+
+
+def _cudnn_rnn(named: Named) -> list[Any]:
+    if named["batch_sizes"]:
+        raise NotImplementedError("packed sequences")
+    function = (torch.rnn_relu, torch.rnn_tanh, torch.lstm, torch.gru)[named["mode"]]
+    state = named["hx"] if named["cx"] is None else (named["hx"], named["cx"])
+    shape = (named["weight_stride0"] > 3, named["num_layers"], 0.0, False, named["bidirectional"])
+    return list(function(named["input"], state, named["weight"], *shape, named["batch_first"]))
+
+
+def _linear_backward(named: Named) -> list[Any]:
+    weight = named["weight"]
+    inputs = [named["self"], weight, weight.new_zeros(weight.shape[:-1])]
+    return _gradients(lambda *tensors: [F.linear(*tensors)], inputs, [named["grad_output"]])
+
+
+def _max_pool2d_backward(named: Named) -> list[Any]:
+    window = [named[name] for name in ("kernel_size", "stride", "padding", "dilation", "ceil_mode")]
+    return _gradients(lambda x: [torch.max_pool2d(x, *window)], [named["self"]], [named["grad_output"]])
+
+
+def _convolve(named: Named, *tensors: Any) -> list[torch.Tensor]:
+    geometry = (named["stride"], named["padding"], named["dilation"], "output_padding" in named)
+    output_padding = named.get("output_padding", [0] * len(named["stride"]))
+    return [torch.convolution(*tensors, *geometry, output_padding, named["groups"])]
+
+
+def _convolution(named: Named) -> list[Any]:
+    return _convolve(named, named["self"], named["weight"], named.get("bias"))
+
+
+def _convolution_backward(named: Named) -> list[Any]:
+    upstream = named["grad_output"]
+    inputs = [named["self"], named["weight"], upstream.new_zeros(upstream.shape[1])]
+    gradients = _gradients(lambda *tensors: _convolve(named, *tensors), inputs, [upstream])
+    return gradients[: len(named["output_mask"])]
+
+
+def _batch_norm(named: Named) -> list[Any]:
+    tensors = [named[name] for name in ("input", "weight", "bias", "running_mean", "running_var")]
+    settings = (named["training"], named["exponential_average_factor"], named["epsilon"])
+    return [torch.native_batch_norm(*tensors, *settings)[0]]
+
+
+def _batch_norm_backward(named: Named) -> list[Any]:
+    source, weight, eps = named["input"], named["weight"], _first(named, "eps", "epsilon")
+    training = _first(named, "train", "update") is not False
+    saved = (
+        torch.native_batch_norm(source, weight, None, None, None, True, 0.0, eps)[1:]
+        if training
+        else [None] * 2
+    )
+    upstream, running = (
+        _first(named, "grad_out", "grad_output"),
+        (named["running_mean"], named["running_var"]),
+    )
+    wanted = named.get("output_mask", [True] * 3)
+    backward = torch.ops.aten.native_batch_norm_backward
+    return list(backward(upstream, source, weight, *running, *saved, training, eps, wanted))
+
+
+def _normalise_rms(named: Named, source: torch.Tensor, weight: torch.Tensor | None) -> list[torch.Tensor]:
+    return [F.rms_norm(source, named["normalized_shape"], weight, named["eps"])]
+
+
+def _rms_norm(named: Named) -> list[Any]:
+    return _normalise_rms(named, named["input"], named["weight"])
+
+
+def _log_sigmoid_backward(named: Named) -> list[Any]:
+    return _gradients(lambda x: [F.logsigmoid(x)], [named["self"]], [named["grad_output"]])
+
+
+_ATTENTIONS = [f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficient", "cudnn")]
+
+_REFERENCES: dict[str, Reference] = {
+    **dict.fromkeys([*_ATTENTIONS, "_scaled_dot_product_attention_math_for_mps"], _attention),
+    **dict.fromkeys([f"{name}_backward" for name in _ATTENTIONS], _attention_backward),
+    "_lstm_mps": _lstm,
+    "lstm_mps_backward": _lstm_backward,
+    "_cudnn_rnn": _cudnn_rnn,
+    "linear_backward": _linear_backward,
+    "max_pool2d_backward": _max_pool2d_backward,
+    "_mps_convolution": _convolution,
+    "_mps_convolution_transpose": _convolution,
+    "mps_convolution_backward": _convolution_backward,
+    "mps_convolution_transpose_backward": _convolution_backward,
+    "cudnn_batch_norm": _batch_norm,
+    "cudnn_batch_norm_backward": _batch_norm_backward,
+    "native_batch_norm_backward": _batch_norm_backward,
+    "batch_norm_backward": _batch_norm_backward,
+    "_fused_rms_norm": _rms_norm,
+    "log_sigmoid_backward": _log_sigmoid_backward,
+}

@@ -1,0 +1,113 @@
+"""The reference: the same op on the CPU, on dense row-major copies of the same inputs."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Callable, Iterator
+
+import torch
+
+from ..calls import leaves
+from .call import CPU, Call
+from .memory import SMALL_BYTES, dense, weight
+from .public import DROPOUT_RATES, public_reference
+from .tolerance import is_inexact, widen
+from .traits import STRIDES_MATTER, compared_results
+
+
+def host_call(call: Call, twin: Callable[[torch.Tensor], torch.Tensor]) -> Call:
+    """The call with nothing of the device left in it, and with its strides unchanged."""
+
+    def move(name: str, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return twin(value)
+        if isinstance(value, torch.device):
+            return CPU
+        return None if name in ("generator", "pin_memory") else value
+
+    return call.map(move)
+
+
+def is_random(call: Call) -> bool:
+    """Attention and recurrent layers are tagged as random, but are so only with dropout."""
+    rates = [call.named[name] for name in DROPOUT_RATES if name in call.named]
+    if call.named.get("train") is False or call.named.get("training") is False:
+        return False
+    return any(rates) if rates else call.schema.is_seeded
+
+
+@contextlib.contextmanager
+def keeping_random_state() -> Iterator[None]:
+    """The program must draw the numbers that it would have drawn unwatched."""
+    state = torch.get_rng_state()
+    try:
+        yield
+    finally:
+        torch.set_rng_state(state)
+
+
+def on_cpu(host: Call) -> list[Any]:
+    return _results(host, _dense_copy)
+
+
+def in_float64(host: Call) -> list[Any]:
+    return _results(host, _wide_copy, wide=True)
+
+
+def nudged_in_float64(host: Call, eps: float) -> Iterator[list[Any]]:
+    """The float64 results for inputs that are each a rounding off: at random, and then the other way."""
+    for seed, direction in ((0, 1), (0, -1), (1, 1)):
+        generator = torch.Generator().manual_seed(seed)
+
+        def copy(
+            tensor: torch.Tensor, written: bool, step: float = direction * eps, drawn: Any = generator
+        ) -> Any:
+            return nudge(_wide_copy(tensor, written), step, drawn)
+
+        # A nudge can take an input out of the op's domain.
+        with contextlib.suppress(RuntimeError, ValueError):
+            yield _results(host, copy, wide=True)
+
+
+def nudge(tensor: torch.Tensor, step: float, generator: torch.Generator) -> torch.Tensor:
+    if not is_inexact(tensor):
+        return tensor
+    signs = torch.randint(2, tensor.shape, generator=generator, device="cpu", dtype=torch.int8) * 2 - 1
+    return tensor * (1 + step * signs.double())
+
+
+def _dense_copy(tensor: torch.Tensor, written: bool) -> torch.Tensor:
+    is_dense = tensor.is_contiguous() and 1 not in tensor.shape[1:] and not tensor.storage_offset()
+    if is_dense and not written and not tensor.is_conj() and weight([tensor]) > SMALL_BYTES:
+        return tensor
+    return dense(tensor)
+
+
+def _wide_copy(tensor: torch.Tensor, written: bool) -> torch.Tensor:
+    return widen(dense(tensor)) if is_inexact(tensor) else _dense_copy(tensor, written)
+
+
+def _results(host: Call, copy: Callable[[torch.Tensor, bool], torch.Tensor], wide: bool = False) -> list[Any]:
+    schema = host.schema
+
+    def prepare(name: str, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            if schema.is_view or schema.name in STRIDES_MATTER:
+                return value
+            copied = copy(value, name in schema.written)
+            # What `out=` held must not matter, so the reference is not shown it.
+            return copied.zero_() if name in schema.outs else copied
+        if wide and isinstance(value, torch.dtype) and (value.is_floating_point or value.is_complex):
+            return torch.complex128 if value.is_complex else torch.float64
+        return False if wide and name == "half_to_float" else value
+
+    call = host.map(prepare)
+    public = public_reference(call)
+    with keeping_random_state() if schema.is_seeded else contextlib.nullcontext():
+        return results_of(call, public(call.named) if public else call.run())
+
+
+def results_of(call: Call, returned: Any) -> list[Any]:
+    """The results that are to be compared, with None in the place of the others."""
+    count = 0 if returned is None else sum(1 for _ in leaves(returned))
+    return compared_results(call, call.results(returned), count)

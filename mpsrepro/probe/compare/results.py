@@ -1,0 +1,169 @@
+"""Judge what the device gave against the reference."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import torch
+
+from ..calls import short_name
+from . import reference, traits
+from .call import Call
+from .finding import Finding, finding, wrong_values
+from .latitude import excuses
+from .public import public_reference
+from .random_ops import judge_random
+from .tolerance import Override, all_finite, beyond_float64, beyond_rounding, is_inexact
+
+
+class NotCompared(Exception):
+    """The message is the reason, in words that follow an op's name."""
+
+
+class Judgement(NamedTuple):
+    finding: Finding | None = None
+    not_compared: str | None = None
+    """The reason, if the call could not be judged."""
+    makes_non_finite: bool = False
+    """The call made NaN or infinity from finite inputs. Without a finding, so does the CPU."""
+
+
+def as_tensor(result: Any) -> torch.Tensor | None:
+    """Some ops give Python numbers."""
+    if isinstance(result, (float, complex)):
+        return torch.tensor(
+            result, dtype=torch.complex128 if isinstance(result, complex) else torch.float64, device="cpu"
+        )
+    if isinstance(result, int):
+        return torch.tensor(result if abs(result) < 1 << 63 else result - (1 << 64), device="cpu")
+    return result if isinstance(result, torch.Tensor) else None
+
+
+class Comparison:
+    """`call` is the device's, `host` its twin from before it ran, and `got` its results, read to the host."""
+
+    def __init__(self, call: Call, host: Call, got: list[Any], override: Override) -> None:
+        self.call, self.host, self.override = call, host, override
+        self.got = [as_tensor(result) for result in got]
+        self.knows_dtypes = True
+        self.expected = self._lined_up(self._run_reference())
+
+    def judge(self) -> Judgement:
+        pairs = [
+            (index, got, expected)
+            for index, (got, expected) in enumerate(zip(self.got, self.expected))
+            if got is not None and expected is not None
+        ]
+        if not pairs:
+            raise NotCompared("gives nothing to compare")
+        for check in (self._check_form, self._check_values):
+            for index, got, expected in pairs:
+                found = check(index, got, expected)
+                if found is not None:
+                    return Judgement(self._labelled(found, index), None, self._makes_non_finite())
+        return Judgement(None, None, self._makes_non_finite())
+
+    def _run_reference(self) -> list[Any]:
+        try:
+            return reference.on_cpu(self.host)
+        except Exception as error:
+            refusal = _reason_for(error)
+        # The CPU lacks many half-precision kernels, and mixes dtypes less freely than a GPU.
+        self.knows_dtypes = False
+        try:
+            return reference.in_float64(self.host)
+        except Exception:
+            raise NotCompared(refusal) from None
+
+    def _lined_up(self, results: list[Any]) -> list[Any]:
+        """A public function gives only the leading results of the op that it stands for."""
+        if public_reference(self.host):
+            kept = len(results) - (0 if self.host.schema.outs else len(self.host.written))
+            results = results[:kept] + [None] * (len(self.got) - len(results)) + results[kept:]
+        return [as_tensor(result) for result in results]
+
+    def _labelled(self, found: Finding, index: int) -> Finding:
+        return {**found, "result": index if len(self.got) > 1 else None}
+
+    def _check_form(self, index: int, got: torch.Tensor, expected: torch.Tensor) -> Finding | None:
+        if len(self.got) != len(self.expected):
+            return finding("shape", f"gives {len(self.got)} results where the CPU gives {len(self.expected)}")
+        if got.shape != expected.shape:
+            return finding(
+                "shape", f"gives shape {list(got.shape)} where the CPU gives {list(expected.shape)}"
+            )
+        if (
+            got.dtype != expected.dtype
+            and self.knows_dtypes
+            and not traits.dtype_may_differ(self.call, index)
+        ):
+            ours, theirs = short_name(got.dtype), short_name(expected.dtype)
+            return finding("dtype", f"gives {ours} where the CPU gives {theirs}")
+        return None
+
+    def _check_values(self, index: int, got: torch.Tensor, expected: torch.Tensor) -> Finding | None:
+        expected = expected.to(got.dtype)
+        if reference.is_random(self.call):
+            return judge_random(self.host, got, expected) if index == 0 else None
+        if not got.numel() or is_equal(got, expected):
+            return None
+        precision = traits.precision_of(self.call, got)
+        bad = beyond_rounding(got, expected, precision, self.override)
+        if bad.any():
+            bad &= ~torch.as_tensor(self._excuses[index], device="cpu")
+        if bad.any() and precision.roundings and precision.eps and not self.override.given:
+            exact = self._exact[index]
+            if exact is not None and exact.shape == got.shape:
+                runs = self._nudged(precision.eps) if is_inexact(got) else []
+                nudged = [run[index] for run in runs if run[index].shape == got.shape]
+                bad &= beyond_float64(got, expected, exact, nudged, precision)
+        if not bad.any():
+            return None
+        if traits.spreads_non_finite(self.call) and not self._inputs_are_finite(masks=False):
+            raise NotCompared("was given NaN or infinity, which each algorithm spreads in its own way")
+        return wrong_values(bad, expected, got)
+
+    @functools.cached_property
+    def _excuses(self) -> list[Any]:
+        return excuses(self.host, self.got, self.expected)
+
+    @functools.cached_property
+    def _exact(self) -> list[Any]:
+        try:
+            return self._lined_up(reference.in_float64(self.host))
+        except (RuntimeError, TypeError, ValueError):
+            return [None] * len(self.got)
+
+    def _nudged(self, eps: float) -> list[list[Any]]:
+        if eps not in self._nudged_runs:
+            self._nudged_runs[eps] = [
+                self._lined_up(run) for run in reference.nudged_in_float64(self.host, eps)
+            ]
+        return self._nudged_runs[eps]
+
+    @functools.cached_property
+    def _nudged_runs(self) -> dict[float, list[list[Any]]]:
+        return {}
+
+    def _makes_non_finite(self) -> bool:
+        return not all(all_finite(got) for got in self.got if got is not None) and self._inputs_are_finite()
+
+    def _inputs_are_finite(self, masks: bool = True) -> bool:
+        ignored = [] if masks else [self.host.named.get(name) for name in ("attn_mask", "attn_bias")]
+        values = [as_tensor(value) for value in self.host.read if not any(value is mask for mask in ignored)]
+        return all(all_finite(value) for value in values if value is not None)
+
+
+def is_equal(got: torch.Tensor, expected: torch.Tensor) -> bool:
+    try:
+        return bool(torch.equal(got, expected))
+    except RuntimeError:  # the narrowest dtypes have no such kernel
+        return False
+
+
+def _reason_for(error: Exception) -> str:
+    if isinstance(error, NotImplementedError):
+        return "has no CPU kernel"
+    first_line = str(error).partition("\n")[0][:200]
+    return f"ran on the device, but the CPU refuses it ({first_line})"

@@ -1,0 +1,119 @@
+"""What is known about particular ops. Names are `Schema.name`: one for all of an op's variants."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import torch
+
+from .call import Call
+from .tolerance import HALF_EPS, Precision, is_inexact
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+NO_VALUES = _names(
+    """empty empty_like empty_strided empty_permuted new_empty new_empty_strided resize resize_as _resize_output
+    set detach lift_fresh alias record_stream is_pinned _pin_memory is_set_to is_same_size _efficientzerotensor
+    _has_compatible_shallow_copy_type _has_same_storage_numel _new_zeros_with_same_feature_meta _fused_sdp_choice
+    _use_cudnn_ctc_loss _use_cudnn_rnn_flatten_weight _assert_async _assert_tensor_metadata _assert_scalar _print
+    _linalg_check_errors sym_size sym_stride sym_numel sym_storage_offset sym_is_contiguous"""
+)
+"""They allocate, relabel or ask about memory: there is nothing to compare."""
+
+DEVICE_FORMATS = _names(
+    """_convert_weight_to_int4pack _weight_int4pack_mm _cudnn_rnn_flatten_weight _cudnn_init_dropout_state
+    _cslt_compress _cslt_sparse_mm"""
+)
+
+STRIDES_MATTER = _names("as_strided_copy as_strided_scatter _reshape_alias_copy _unsafe_view view_copy")
+"""Like views, they mean something else on a dense copy."""
+
+_EXACT = _names(
+    """_to_copy copy clone cat stack flip roll repeat index index_select gather take embedding masked_select
+    masked_fill masked_scatter index_fill index_copy where tril triu constant_pad_nd reflection_pad1d
+    reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d pixel_shuffle
+    pixel_unshuffle channel_shuffle im2col narrow_copy slice_scatter select_scatter diagonal_scatter diag_embed
+    slice_backward select_backward sort topk kthvalue mode median nanmedian max min amax amin aminmax cummax cummin
+    maximum minimum fmax fmin relu neg floor ceil trunc sign nextafter nan_to_num fill zero zeros ones zeros_like
+    ones_like eye _local_scalar_dense _unsafe_view max_pool2d_with_indices max_pool3d_with_indices
+    adaptive_max_pool2d adaptive_max_pool3d _unique2 unique_consecutive"""
+)
+
+_CONVOLUTION = re.compile(r"conv(?!ert)|rnn|lstm|gru")
+_PRODUCT = re.compile(
+    r"(^|_)(add|badd|addb|b)?m[mv]($|_)|dot|linear($|_backward)|attention|transformer|cdist|euclid"
+)
+_SOLVER = re.compile(r"linalg|cholesky|solve|geqrf|ormqr|_fft_")
+
+ONLY_FIRST_RESULTS = {
+    "_ctc_loss": 1,
+    "_embedding_bag": 1,
+    "_embedding_bag_forward_only": 1,
+    "log_sigmoid_forward": 1,
+    "linalg_lstsq": 1,
+    "_linalg_det": 1,
+    "_linalg_slogdet": 2,
+    "_linalg_solve_ex": 1,
+    "mkldnn_rnn_layer": 3,
+}
+"""The rest of what these return is scratch for the backward pass, in a form that each device chooses."""
+
+_STATISTICS_IN_ANY_DTYPE = _names(
+    "native_layer_norm native_group_norm _weight_norm_interface _scaled_dot_product_flash_attention_for_cpu"
+)
+
+
+def compared_results(call: Call, results: list[Any], returned: int) -> list[Any]:
+    """`results` with None for each that devices need not agree on. The first `returned` were returned."""
+    name, named = call.schema.name, call.named
+    kept = set(range(ONLY_FIRST_RESULTS.get(name, returned)))
+    if "batch_norm" in name and "running_mean" in named and "backward" not in name and "stats" not in name:
+        kept = {0}  # MPS saves the variance where the CPU saves its inverse root
+    elif "return_inverse" in named:
+        kept = {0, 1 if named["return_inverse"] else 0, 2 if named.get("return_counts") else 0}
+    elif named.get("output_mask"):
+        unwanted = {index for index, wanted in enumerate(named["output_mask"]) if not wanted}
+        kept -= unwanted
+    return [result if index in kept or index >= returned else None for index, result in enumerate(results)]
+
+
+def dtype_may_differ(call: Call, index: int) -> bool:
+    return index > 0 and call.schema.name in _STATISTICS_IN_ANY_DTYPE
+
+
+def spreads_non_finite(call: Call) -> bool:
+    """Whether it is up to the algorithm where a NaN or an infinity among the inputs ends up."""
+    name = call.schema.name
+    is_mixing = any(pattern.search(name) for pattern in (_CONVOLUTION, _PRODUCT, _SOLVER))
+    return is_mixing or "norm_backward" in name
+
+
+def precision_of(call: Call, result: torch.Tensor) -> Precision:
+    name = call.schema.name
+    eps = max((torch.finfo(t.dtype).eps for t in (result, *call.tensors) if is_inexact(t)), default=0.0)
+    elementwise = call.schema.is_pointwise or name.startswith("_foreach_")
+    if name in _EXACT or call.schema.is_view:
+        return Precision(eps, 0, True)
+    if call.device.type == "cuda" and result.dtype in (torch.float32, torch.complex64) and _uses_tf32(name):
+        eps = max(eps, HALF_EPS)
+    if eps >= HALF_EPS:
+        return Precision(eps, 2, elementwise)
+    if elementwise:
+        return Precision(eps, 32, True)
+    long_sums = any(pattern.search(name) for pattern in (_CONVOLUTION, _PRODUCT, _SOLVER))
+    return Precision(eps, 512 if long_sums else 64, False)
+
+
+def _uses_tf32(name: str) -> bool:
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    if hasattr(matmul, "fp32_precision"):  # once this is set, reading the older switch raises
+        in_cudnn, in_matmul = cudnn.conv.fp32_precision == "tf32", matmul.fp32_precision == "tf32"
+    else:
+        in_cudnn, in_matmul = cudnn.allow_tf32, matmul.allow_tf32
+    if _CONVOLUTION.search(name):
+        return bool(in_cudnn or in_matmul)
+    return bool(in_matmul and (_PRODUCT.search(name) or _SOLVER.search(name)))

@@ -1,0 +1,62 @@
+"""Where in the program an op is called."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from typing import Any, Dict
+
+import torch
+
+from ..context import PROBE_FOLDER, Context
+
+Place = Dict[str, Any]
+
+_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+_OURS, _TORCH, _LIBRARY, _USER, _REPRO = range(5)
+
+
+class Places:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._ranks: dict[str, int] = {}
+        self._thread = threading.local()
+
+    def here(self) -> Place:
+        """The `line` and `stack` of a `Finding`: the innermost frames of the repro, the user, a library and torch.
+
+        A whole stack for every op would cost more than most ops do.
+        """
+        found, reached = [], _OURS
+        frame: Any = sys._getframe(1)
+        while frame is not None and reached < _REPRO:
+            code = frame.f_code
+            rank = self._ranks.get(code.co_filename)
+            if rank is None:
+                rank = self._ranks[code.co_filename] = self._rank(code.co_filename)
+            if rank > reached:
+                reached = rank
+                found.append(
+                    {"file": code.co_filename, "line": frame.f_lineno or 0, "function": code.co_name}
+                )
+            frame = frame.f_back
+        origin = getattr(self._thread, "origin", [])
+        stack = [outer for outer in origin if self._ranks[outer["file"]] > reached] + found[::-1]
+        in_repro = stack and stack[0]["file"] == self._context.script
+        return {"stack": stack, "line": stack[0]["line"] if in_repro else None}
+
+    def thread_came_from(self, origin: Place) -> None:
+        """A thread that runs only a library's code is shown at the line that started it."""
+        self._thread.origin = origin["stack"]
+
+    def _rank(self, file: str) -> int:
+        if file == self._context.script:
+            return _REPRO
+        if file.startswith((PROBE_FOLDER, "<")):
+            return _OURS
+        if file.startswith(_TORCH_FOLDER):
+            return _TORCH
+        if self._context.is_users(file):
+            return _USER
+        return _LIBRARY if "-packages" + os.sep in file else _OURS

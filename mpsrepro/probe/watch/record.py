@@ -1,0 +1,150 @@
+"""All that the watched run tells the controller. It is written as it happens, since the process may die at any op.
+
+One slot, `watch-state`, always holds the counts and what the process is doing: running an op (with the op's
+description), comparing, or the program's own work. The running op's inputs are in a file beside it.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+import time
+from typing import Any
+
+import torch
+
+from ..calls import Description, memory_of
+from ..channel import Channel
+from ..compare.finding import Finding, describe_error
+from ..compare.memory import HELD_BYTES, SMALL_BYTES, Window, span
+from .places import Place
+
+MOST_FINDINGS = 20
+FINDINGS_WITH_VALUES = 3
+MOST_REMARKS = 200
+EARLY_CALLS_PER_OP = 16
+EARLY_CALLS = 500
+RECENT_CALLS = 24
+
+
+class Record:
+    """One for each process."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._began = time.time()
+        self._values = f"values-{os.getpid()}"
+        self._said: set[tuple[str, ...]] = set()
+        self._findings: set[tuple[str, str]] = set()
+        self._early: collections.Counter[str] = collections.Counter()
+        self._recent: collections.deque[tuple[int, Description]] = collections.deque(maxlen=RECENT_CALLS)
+        self._site: dict[str, Any] = {}
+        self.counts = {"ops": 0, "compared": 0, "sampled_out": 0}
+        self.enter("program")
+
+    def enter(self, phase: str, **detail: Any) -> None:
+        self._channel.hold("watch", "watch-state", phase=phase, began=self._began, **self.counts, **detail)
+
+    def about_to_run(
+        self, call: Description, place: Place, pieces: list[Window | None], is_new: bool
+    ) -> None:
+        """`pieces` has what is to be saved of each of the call's storages."""
+        if self._site:
+            self._recent.append((self._site["number"], self._site["call"]))
+        self.counts["ops"] += 1
+        node = getattr(torch._C, "_current_autograd_node", lambda: None)()
+        self._site = {
+            "number": self.counts["ops"],
+            "time": time.time(),
+            "call": call,
+            **place,
+            "backward_of": node and node.name(),
+            "saved": self._save(pieces),
+            "file": self._values,
+        }
+        if (
+            is_new
+            and self._early[call["op"]] < EARLY_CALLS_PER_OP
+            and sum(self._early.values()) < EARLY_CALLS
+        ):
+            self._early[call["op"]] += 1
+            self._channel.send("early-call", number=self.counts["ops"], call=call)
+        self.enter("op", site=self._site)
+
+    def save_late(self, pieces: list[Window | None]) -> None:
+        """For a call that was not sampled, and has turned out to matter."""
+        self._site["saved"] = self._save(pieces)
+
+    def found(self, finding: Finding) -> None:
+        key = (self._site["call"]["op"], finding["kind"])
+        if key in self._findings or len(self._findings) >= MOST_FINDINGS:
+            return
+        self._findings.add(key)
+        name = str(len(self._findings)) if len(self._findings) <= FINDINGS_WITH_VALUES else None
+        self._channel.send("finding", finding=finding, site=self._kept_site(name))
+
+    def raised(self, error: Exception) -> None:
+        """The latest exception of any op: it may be the one that ends the program."""
+        self._channel.hold("raised", "op-raised", site=self._kept_site("raised"), **describe_error(error))
+
+    def wrote(self, text: str) -> None:
+        if self._is_news("wrote", self._site["call"]["op"], text[:40]):
+            self._channel.send("op-wrote", text=text, site=self._kept_site("wrote" + str(len(self._said))))
+
+    def made_non_finite(self, cpu_does_too: bool | None) -> None:
+        if self._is_news("non-finite"):
+            self._channel.send("non-finite", cpu_does_too=cpu_does_too, site=self._site)
+
+    def not_compared(self, op: str, reason: str) -> None:
+        if self._is_news(op, reason.partition("(")[0]):
+            self._channel.send("not-compared", op=op, reason=reason)
+
+    def unrepeatable(self, reason: str) -> None:
+        """Two runs of this program need not print the same."""
+        if self._is_news("unrepeatable"):
+            self._channel.send("unrepeatable", reason=reason)
+
+    def finish(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self._channel.attachment(self._values))
+
+    def _is_news(self, *key: str) -> bool:
+        if key in self._said or (len(key) > 1 and len(self._said) >= MOST_REMARKS):
+            return False
+        self._said.add(key)
+        return True
+
+    def _kept_site(self, name: str | None) -> dict[str, Any]:
+        """The present call with its history, and with its values put where the next op will not overwrite them."""
+        site = self._site
+        if name is not None and site["file"] == self._values and any(site["saved"]):
+            site["file"] = f"{self._values}-{name}"
+            os.replace(self._channel.attachment(self._values), self._channel.attachment(site["file"]))
+        saved = site["saved"] if site["file"] != self._values else [None] * len(site["saved"])
+        return {**site, "saved": saved, "recent": list(self._recent)}
+
+    def _save(self, pieces: list[Window | None]) -> list[Description | None]:
+        saved: list[Description | None] = [None] * len(pieces)
+        if not any(pieces):
+            return saved
+        # A full disk loses the values, not the run.
+        with contextlib.suppress(OSError):
+            descriptor = os.open(self._channel.attachment(self._values), os.O_WRONLY | os.O_CREAT, 0o600)
+            with open(descriptor, "wb") as file:
+                at = 0
+                for index, piece in enumerate(pieces):
+                    if piece is not None and at + len(piece.flat) <= HELD_BYTES:
+                        saved[index] = {"at": at, "start": piece.start, "bytes": len(piece.flat)}
+                        at += file.write(memory_of(piece.flat))
+            return saved
+        return [None] * len(pieces)
+
+
+def worth_saving(window: Window | None, tensors: list[torch.Tensor]) -> Window | None:
+    """A small window whole, and of a larger one what the tensors show."""
+    if window is None or len(window.flat) <= SMALL_BYTES:
+        return window
+    spans = [span(tensor) for tensor in tensors]
+    start, end = max(window.start, min(first for first, _ in spans)), max(last for _, last in spans)
+    return Window(start, window.flat[start - window.start : max(end - window.start, 0)])

@@ -1,0 +1,81 @@
+"""Which calls to compare, so that a snippet is checked in full and a long program stays usable.
+
+A call is compared if it is among the first few of its kind (op, dtypes, layouts and arguments), or while its op has
+allowance left, or else by lot. No clock is involved, so the same program is sampled in the same way each time.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from typing import Any, Hashable
+
+import torch
+
+from ..calls import is_plain, leaves
+from ..compare.call import Call
+from ..compare.memory import MARGIN
+
+FIRST_CALLS = 3
+FIRST_LARGE_CALLS = 2
+LARGE_BYTES = 1 << 20
+ALLOWANCE_BYTES = 256 << 20
+LEAST_CHARGE = ALLOWANCE_BYTES // 2000
+"""So the first 2,000 small calls of each op are all compared: a fault may be intermittent."""
+LATER_SHARE = 1 / 50
+_MOST_KINDS = 20_000
+
+
+class Sampler:
+    def __init__(self) -> None:
+        self._counts: dict[int, int] = {}
+        self._spent: dict[Any, int] = {}
+        self._lot = random.Random(0)
+
+    def times_seen(self, call: Call) -> int:
+        """Counts the call. Returns how many of its kind came before it."""
+        kind = hash((call.op, *map(_kind_of, leaves((call.args, call.kwargs)))))
+        if len(self._counts) >= _MOST_KINDS:
+            self._counts.clear()
+        seen = self._counts.get(kind, 0)
+        self._counts[kind] = seen + 1
+        return seen
+
+    def wants(self, call: Call, seen: int) -> bool:
+        size = sum(map(_bytes_read, call.tensors))
+        if seen < (FIRST_CALLS if size < LARGE_BYTES else FIRST_LARGE_CALLS):
+            return True
+        # With dense inputs on the CPU, the reference is the very same computation.
+        if call.device.type != "cpu" or (size < LARGE_BYTES and not is_dense(call)):
+            spent = self._spent.get(call.op, 0) + max(size, LEAST_CHARGE)
+            if spent <= ALLOWANCE_BYTES:
+                self._spent[call.op] = spent
+                return True
+        return self._lot.random() < LATER_SHARE * min(1, LARGE_BYTES / max(size, 1)) ** 0.5
+
+
+def is_dense(call: Call) -> bool:
+    return not call.schema.outs and all(is_plain(t) and t.is_contiguous() for t in call.tensors)
+
+
+def _bytes_read(tensor: torch.Tensor) -> int:
+    if not is_plain(tensor):
+        return 0
+    return int(max(tensor.numel() * tensor.element_size(), min(tensor.untyped_storage().nbytes(), MARGIN)))
+
+
+def _kind_of(value: Any) -> Hashable:
+    if isinstance(value, torch.Tensor):
+        if not is_plain(value):
+            return value.dtype
+        return (
+            value.dtype,
+            value.shape,
+            value.stride(),
+            value.storage_offset() > 0,
+            value.is_cpu,
+            value.is_conj(),
+        )
+    if isinstance(value, float) and math.isfinite(value) and not value.is_integer():
+        return "fraction", value > 0  # a learning rate is new at every step
+    return str(value) if isinstance(value, (int, float)) else value if isinstance(value, Hashable) else None

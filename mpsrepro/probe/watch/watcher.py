@@ -1,0 +1,183 @@
+"""What happens around each op of the watched run."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import re
+import tempfile
+import threading
+from typing import Any, Iterator
+
+import torch
+
+from ..calls import describe_call, is_plain, tensors_in
+from ..compare import check
+from ..compare.call import Call
+from ..compare.memory import SMALL_BYTES, Inputs, ReadError, Window, by_storage, read_window, weight
+from ..compare.reference import is_random
+from ..compare.results import Judgement
+from ..compare.tolerance import Override, is_inexact
+from ..context import Context
+from .places import Places
+from .record import Record, worth_saving
+from .sampling import Sampler, is_dense
+
+_LARGEST_COMPARED_VIEW = 16 << 20
+_ATOMIC_SUMS = re.compile(r"backward|scatter_(add|reduce)|index_(add|reduce)|bincount|histc")
+
+
+class Watcher:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._first_seed = torch.initial_seed()
+        self.override = Override(context.options.get("rtol"), context.options.get("atol"))
+        self.places = Places(context)
+        self.random_calls = 0
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """Also in a forked child, where the lock may belong to a thread that is gone."""
+        self.record = Record(self._context.channel)
+        self._sampler = Sampler()
+        # One op at a time: else another thread's writes and late errors would be laid to this op.
+        self.lock = threading.RLock()
+
+    def run(self, call: Call) -> Any:
+        on_cpu = call.device.type == "cpu"
+        if call.device.type == "meta" or (on_cpu and (call.schema.is_view or not check.has_values(call))):
+            return call.run()
+        if call.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+            self.record.not_compared(str(call.op), "was captured in a CUDA graph")
+            return call.run()
+        # A library's op may wait for another thread.
+        with self.lock if check.has_reference(call) else contextlib.nullcontext():
+            try:
+                ran = self._watch(call, is_compared=self._is_under_test(call) or not is_dense(call))
+            finally:
+                self.record.enter("program")
+        if ran.error is None:
+            return ran.returned
+        try:
+            raise ran.error
+        finally:
+            del ran  # the traceback holds this frame, and a cycle would keep the program's tensors alive
+
+    def _is_under_test(self, call: Call) -> bool:
+        """Beside an accelerator, the CPU's ops are compared only for their strides, and are not counted."""
+        return bool(call.device.type != "cpu" or self._context.device == "cpu")
+
+    def _watch(self, call: Call, is_compared: bool) -> check.Ran:
+        self._notice_chance(call)
+        seen = self._sampler.times_seen(call)
+        is_large_view = call.schema.is_view and weight(call.tensors) > _LARGEST_COMPARED_VIEW
+        is_compared = is_compared and check.has_values(call) and not is_large_view
+        inputs = None
+        if is_compared and self._sampler.wants(call, seen):
+            self.record.enter("comparing")
+            inputs = check.read_inputs(call)
+        was_finite = is_compared and inputs is None and _look_finite(call.written)
+        description = describe_call(call.op, call.args, call.kwargs)
+        self.record.about_to_run(description, self.places.here(), _pieces(call, inputs), is_new=not seen)
+        with self._listening() if self._context.payload.get("listen") else contextlib.nullcontext():
+            ran = check.run_on_device(call)
+        if inputs is None and is_compared and ran.error is None:
+            inputs = self._second_thoughts(call, ran, was_finite)
+        elif inputs is None and ran.error is not None:
+            inputs = self._read_late(call)
+        if inputs is not None:
+            self.record.enter("comparing")
+            self._take_down(call, check.judge(call, inputs, ran, self.override), ran)
+        return ran
+
+    def _second_thoughts(self, call: Call, ran: check.Ran, was_finite: bool) -> Inputs | str | None:
+        """A call that was not sampled is compared after all if it makes NaN or infinity."""
+        if (
+            was_finite
+            and not call.schema.is_view
+            and not _look_finite(tensors_in(call.results(ran.returned)))
+        ):
+            others = [value for value in call.read if not any(value is tensor for tensor in call.written)]
+            if _look_finite(others):
+                if not call.written:
+                    return self._read_late(call)
+                self.record.made_non_finite(cpu_does_too=None)
+        self.record.counts["sampled_out"] += self._is_under_test(call)
+        return None
+
+    def _read_late(self, call: Call) -> Inputs | str:
+        inputs = check.read_inputs(call)
+        if isinstance(inputs, Inputs):
+            self.record.save_late(_pieces(call, inputs))
+        return inputs
+
+    def _take_down(self, call: Call, judged: Judgement, ran: check.Ran) -> None:
+        if judged.finding is not None:
+            self.record.found(judged.finding)
+        if judged.makes_non_finite:
+            self.record.made_non_finite(cpu_does_too=not (judged.finding or {}).get("non_finite"))
+        if ran.error is not None:
+            self.record.raised(ran.error)
+        elif not self._is_under_test(call):
+            return
+        elif judged.not_compared is not None:
+            self.record.not_compared(str(call.op), judged.not_compared)
+        else:
+            self.record.counts["compared"] += 1
+
+    def _notice_chance(self, call: Call) -> None:
+        if call.schema.is_seeded and is_random(call):
+            self.random_calls += 1
+            if torch.initial_seed() == self._first_seed or call.named.get("generator") is not None:
+                self.record.unrepeatable("it draws random numbers without torch.manual_seed")
+        elif call.device.type != "cpu" and _ATOMIC_SUMS.search(call.schema.name):
+            self.record.unrepeatable(f"{call.op} may add in any order")
+
+    @contextlib.contextmanager
+    def _listening(self) -> Iterator[None]:
+        """Metal tells of some errors only on standard error. Asked for when the untouched run had one."""
+        with tempfile.TemporaryFile(dir=self._context.channel.folder) as heard:
+            original = os.dup(2)
+            os.dup2(heard.fileno(), 2)
+            try:
+                yield
+            finally:
+                os.dup2(original, 2)
+                os.close(original)
+            heard.seek(0)
+            text = heard.read(1 << 14)
+        if text:
+            os.write(2, text)
+            self.record.wrote(text.decode(errors="replace"))
+
+
+def _pieces(call: Call, inputs: Inputs | str | None) -> list[Window | None]:
+    if isinstance(inputs, Inputs):
+        return [worth_saving(inputs.windows.get(key), tensors) for key, tensors in inputs.sharing.items()]
+    return [_indices(tensors) for tensors in by_storage(call).values()]
+
+
+def _indices(tensors: list[torch.Tensor]) -> Window | None:
+    """Where an op fails after many good calls, the cause is most often an index. Those are cheap to keep."""
+    first = tensors[0]
+    if first.dtype not in (torch.int64, torch.int32) or first.untyped_storage().nbytes() > SMALL_BYTES:
+        return None
+    try:
+        return read_window(tensors)
+    except (ReadError, RuntimeError, ValueError):
+        return None
+
+
+def _look_finite(values: list[Any]) -> bool:
+    """One quick sum on the device for each tensor. It only decides whether to look closer."""
+    try:
+        return all(math.isfinite(abs(_total(value))) for value in values)
+    except (RuntimeError, TypeError):
+        return True
+
+
+def _total(value: Any) -> complex:
+    if isinstance(value, torch.Tensor) and is_inexact(value) and is_plain(value):
+        return complex(value.sum(dtype=torch.float32 if value.element_size() < 4 else None).item())
+    return value if isinstance(value, float) else 0
