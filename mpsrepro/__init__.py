@@ -3,3 +3,4 @@
 PYTEST_DONT_REWRITE: pytest would otherwise rewrite the whole package, since it holds a plugin.
 """
 
+__version__ = "0.1.0"
