@@ -3,9 +3,7 @@
 The index shows the newest 60 versions, and older files stay on its host for a time.
 """
 
-import platform
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import date, timedelta
 from itertools import zip_longest
 from urllib.parse import quote
@@ -15,11 +13,11 @@ from packaging.version import Version
 from mpsrepro.builds.index import nightlies_index
 from mpsrepro.builds.interpreter import inspect, users_python
 from mpsrepro.builds.series import middle_of, previous_series, series_around
-from mpsrepro.builds.wheels import Wheel
+from mpsrepro.builds.wheels import MachineKind, Wheel
 from mpsrepro.data.build import Sources
 
 FIRST_NIGHTLY_WITH_MPS = date(2022, 5, 18)
-LONGEST_GAP = 21
+LONGEST_GAP = 32
 """After this many days with no nightly, a series is taken to have ended."""
 LONGEST_SERIES = 200
 _ONE_DAY = timedelta(days=1)
@@ -34,12 +32,14 @@ class Delisted:
         oldest = self.listed[0] if self.listed else None
         self._listed_from = _day(oldest) if oldest else date.today() + _ONE_DAY
         self._folder = oldest.url.rpartition("/")[0] if oldest else self._index.url
-        self._endings = _endings(self.listed, inspect(users_python(sources)).abi, sources.channel)
+        self._endings = _endings(self.listed, self._index.kind, sources)
 
-    def on(self, days: Iterable[date], series: str | None = None) -> list[Wheel]:
+    def on(self, days: Iterable[date], series: str | None = None, *, thorough: bool = True) -> list[Wheel]:
         """One wheel for each of these days that has one. Only misses go on to less likely names."""
         guesses = {
-            day: self._guesses(day, [series] if series else self._likely_series(day))
+            day: self._guesses(day, [series] if series else self._likely_series(day))[
+                : None if thorough else 1
+            ]
             for day in days
             if FIRST_NIGHTLY_WITH_MPS <= day < self._listed_from
         }
@@ -67,17 +67,17 @@ class Delisted:
     def _some_of(self, series: str) -> list[Wheel]:
         if self.listed and Version(series) > self.listed[0].version:
             return []
-        for start in self._starting_points(series):
-            if found := self.on(_days(start, -_ONE_DAY, LONGEST_GAP), series):
+        middle = middle_of(series) or self._listed_from
+        for offset in (0, 15, -15, 30, 45, 60):
+            if found := self.on(_days(middle + timedelta(days=offset), _ONE_DAY, 3), series):
                 return found
+        # A private index may have few nightlies, or a calendar of its own.
+        for edge, length in ((middle + timedelta(days=120), 240), (self._listed_from, 2 * LONGEST_SERIES)):
+            for back in range(0, length, LONGEST_GAP):
+                days = _days(edge - timedelta(days=back), -_ONE_DAY, LONGEST_GAP)
+                if found := self.on(days, series, thorough=False):
+                    return found
         return []
-
-    def _starting_points(self, series: str) -> Iterator[date]:
-        """Where the calendar puts it; then back from the listing, for an index with a calendar of its own."""
-        if middle := middle_of(series):
-            yield from (middle + timedelta(days=LONGEST_GAP * step) for step in (0, 1, -1, 2, 3))
-        for back in range(1, 2 * LONGEST_SERIES, LONGEST_GAP):
-            yield self._listed_from - timedelta(days=back)
 
     def _outwards(self, edge: date, step: timedelta, series: str) -> list[Wheel]:
         found: list[Wheel] = []
@@ -101,26 +101,23 @@ class Delisted:
         return [Wheel(filename=name, url=f"{self._folder}/{quote(name)}") for name in names]
 
 
-def _endings(listed: list[Wheel], abi: str, channel: str | None) -> list[str]:
+def _endings(listed: list[Wheel], kind: MachineKind, sources: Sources) -> list[str]:
     """What may follow the date in a wheel's name: first as it is now, then as it has been."""
+    abi = inspect(users_python(sources)).abi
     now = [wheel for wheel in listed if wheel.day == listed[0].day]
     like = [wheel for wheel in now if wheel.runs_on(abi)] or now[:1]
     endings = [wheel.filename.partition(f".dev{wheel.version.dev}")[2] for wheel in like]
-    if sys.platform == "darwin":
-        local = ""
-    else:
-        local = endings[0].partition("-")[0] if endings else f"+{channel or 'cpu'}"
+    usual_label = "" if kind.system == "macosx" else f"+{sources.channel or 'cpu'}"
+    label = endings[0].partition("-")[0] if endings else usual_label
     for python in (abi, _LONGEST_SUPPORTED):
-        interpreter = python.removesuffix("t")
-        endings += [f"{local}-{interpreter}-{tags}.whl" for tags in _past_tags(python)]
+        endings += [f"{label}-{python.removesuffix('t')}-{tags}.whl" for tags in _past_tags(python, kind)]
     return list(dict.fromkeys(endings))
 
 
-def _past_tags(abi: str) -> list[str]:
-    machine = platform.machine()
-    if sys.platform != "darwin":
-        return [f"{abi}-manylinux_2_28_{machine}", f"{abi}-linux_{machine}"]
-    if machine == "arm64":
+def _past_tags(abi: str, kind: MachineKind) -> list[str]:
+    if kind.system == "linux":
+        return [f"{abi}-manylinux_2_28_{kind.processor}", f"{abi}-linux_{kind.processor}"]
+    if kind.processor == "arm64":
         return [f"{abi}-macosx_14_0_arm64", f"{abi}-macosx_11_0_arm64", "none-macosx_11_0_arm64"]
     return ["none-macosx_10_9_x86_64"]
 

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from mpsrepro.builds.interpreter import Interpreter
+from mpsrepro.builds.requirements import local_path
 
 METADATA_FOLDERS = (".dist-info", ".egg-info")
 _CODE = (".py", ".pth", ".so", ".dylib", ".metal", ".metallib")
@@ -39,14 +40,25 @@ def environment_fingerprint(interpreter: Interpreter) -> str:
         stamps += map(_stamp, installed)
         stamps += _code(folder, descend=not any(entry.name.endswith(".dist-info") for entry in installed))
         for project in filter(None, (editable_project(Path(entry)) for entry in installed)):
-            stamps += project_stamps(project)
+            stamps += _project_stamps(project)
     if interpreter.torch:
         stamps += _code(interpreter.torch, descend=False)
         stamps += _code(os.path.join(interpreter.torch, "lib"), descend=False)
     return digest(interpreter, stamps)
 
 
-def project_stamps(project: Path) -> list[Stamp]:
+def requirements_fingerprint(requirements: Sequence[str]) -> str:
+    """A requirement that is a file or a folder counts by what it holds now."""
+    stamps: list[object] = []
+    for path in filter(None, map(local_path, requirements)):
+        if path.is_dir():
+            stamps += _project_stamps(path)
+        elif path.exists():
+            stamps.append(wheel_fingerprint(path))
+    return digest(tuple(requirements), stamps)
+
+
+def _project_stamps(project: Path) -> list[Stamp]:
     """The importable code of a source tree, in either of the usual layouts."""
     if Path(_OUR_PACKAGE).parent == project:
         return []

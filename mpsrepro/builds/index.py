@@ -17,7 +17,7 @@ from mpsrepro.builds.errors import IndexUnreachable
 from mpsrepro.builds.fingerprint import digest
 from mpsrepro.builds.settings import nightly_index, release_index, user_settings, without_logins
 from mpsrepro.builds.web import CONNECTIONS, MISSING, Web, local_file, reason
-from mpsrepro.builds.wheels import Wheel, is_torch_wheel, wheel_at
+from mpsrepro.builds.wheels import Wheel, is_torch_wheel, machine_kind, wheel_at
 from mpsrepro.data.build import Sources
 from mpsrepro.home import home_folder
 
@@ -40,6 +40,7 @@ class Index:
         self._from_settings = url is None
         self.url = url or self._settings.index or PYPI_SIMPLE_ENDPOINT.rstrip("/")
         self.name = without_logins(self.url)
+        self.kind = machine_kind(sources)
         self.created = time.monotonic()
         self._answers: _Answers | None = None
         self._lock = threading.RLock()
@@ -88,7 +89,7 @@ class Index:
                     f"cannot read the index {without_logins(url)}: {reason(error)}"
                 ) from error
             return []
-        return [wheel for wheel in wheels if is_torch_wheel(wheel.filename) and wheel.is_for_this_machine()]
+        return [wheel for wheel in wheels if is_torch_wheel(wheel.filename) and wheel.is_for(self.kind)]
 
     def _read(self, url: str) -> list[Wheel]:
         if path := local_file(url):
@@ -118,7 +119,7 @@ class Index:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _file(self) -> Path:
-        return home_folder("indexes") / f"{digest(self.name)}.v1.json"
+        return home_folder("indexes") / f"{digest(self.name, self.kind)}.v1.json"
 
     def _saved(self) -> _Answers:
         try:

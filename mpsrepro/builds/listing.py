@@ -14,7 +14,7 @@ from mpsrepro.builds.delisted import FIRST_NIGHTLY_WITH_MPS, Delisted
 from mpsrepro.builds.index import nightlies_index, releases_index
 from mpsrepro.builds.interpreter import inspect, users_python
 from mpsrepro.builds.series import names_of
-from mpsrepro.builds.wheels import Wheel, is_torch_wheel, wheel_at
+from mpsrepro.builds.wheels import Wheel, is_torch_wheel, machine_kind, wheel_at
 from mpsrepro.data.build import Build, Sources
 from mpsrepro.errors import InputError
 
@@ -48,6 +48,14 @@ def nightlies_of(sources: Sources, series: str) -> list[Build]:
     return as_builds([*(wheel for name in names for wheel in delisted.whole(name)), *listed])
 
 
+def wheels_of(build: Build, sources: Sources) -> list[Wheel]:
+    """Those of one release or nightly, for any Python."""
+    version = Version(Version(build.version or "").public)
+    index = nightlies_index(sources) if build.origin == "nightly" else releases_index(sources)
+    listed = [wheel for wheel in index.wheels() if wheel.public == version]
+    return listed if listed or build.origin == "release" else Delisted(sources).variants(version)
+
+
 def nightly_date(build: Build) -> date:
     return date.fromisoformat(str(Version(build.version or "").dev))
 
@@ -58,10 +66,9 @@ def wheels_in(folder: str | Path, sources: Sources | None = None) -> list[Build]
         wheels = [wheel_at(path) for path in sorted(Path(folder).iterdir()) if is_torch_wheel(path.name)]
     except OSError as error:
         raise InputError(f"cannot read the folder {folder}: {error.strerror}") from error
-    abi = inspect(users_python(sources or Sources())).abi
-    ours = sorted(
-        filter(Wheel.is_for_this_machine, wheels), key=lambda w: (w.version, w.runs_on(abi), w.rank())
-    )
+    sources = sources or Sources()
+    abi, kind = inspect(users_python(sources)).abi, machine_kind(sources)
+    ours = sorted((w for w in wheels if w.is_for(kind)), key=lambda w: (w.version, w.runs_on(abi), w.rank()))
     if not ours:
         raise InputError(f"{folder} holds no torch wheel" + (" for this machine" if wheels else ""))
     paths = {wheel.version: Path(folder, wheel.filename) for wheel in ours}

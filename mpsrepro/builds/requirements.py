@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -38,6 +38,12 @@ def checked_requirement(text: str, folder: Path = Path()) -> str:
         return str(Requirement(text))
     except InvalidRequirement as error:
         raise InputError(f"{text!r} is not a requirement: {str(error).splitlines()[0]}") from error
+
+
+def without_torch(requirements: Sequence[str]) -> list[str]:
+    """A requirements file usually names a torch too. The build under test takes its place."""
+    checked = map(checked_requirement, requirements)
+    return [text for text in checked if not re.match(r"torch(?![\w.-])", text, re.IGNORECASE)]
 
 
 def local_path(requirement: str) -> Path | None:

@@ -24,6 +24,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     index: str | None
     """None is PyPI."""
     extra_indexes: tuple[str, ...]
+    pip_style: bool
+    """Whether the best version on any index wins, as for pip, or the first index that has the project."""
     find_links: tuple[str, ...]
     no_index: bool
     proxy: str | None
@@ -52,6 +54,7 @@ def user_settings(sources: Sources) -> Settings:
     return Settings(
         index=as_url(index) if index else None,
         extra_indexes=tuple(map(as_url, extras or pip.get("extra-index-url", "").split())),
+        pip_style=not extras or "unsafe" in env("UV_INDEX_STRATEGY", uv.get("index-strategy", "")),
         find_links=tuple(map(as_url, links or pip.get("find-links", "").split())),
         no_index=_is_on(uv.get("no-index") or pip.get("no-index")),
         proxy=uv.get("https-proxy") or uv.get("http-proxy") or pip.get("proxy"),

@@ -6,14 +6,20 @@ import sys
 import zipfile
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
-from mpsrepro.data.build import Build
+from mpsrepro.data.build import Build, Sources
 from mpsrepro.errors import InputError
+
+
+class MachineKind(NamedTuple):
+    system: str
+    processor: str
 
 
 class Wheel(Struct, frozen=True, kw_only=True, dict=True):
@@ -43,9 +49,10 @@ class Wheel(Struct, frozen=True, kw_only=True, dict=True):
         except ValueError:
             return None
 
-    def is_for_this_machine(self) -> bool:
+    def is_for(self, kind: MachineKind) -> bool:
         """By system and processor alone: a wheel that wants a newer macOS exists, and cannot be used."""
-        return any(_is_this_kind(tag.platform) for tag in self.tags)
+        kinds = (kind, MachineKind(kind.system, "universal2"))
+        return any(tag.platform == "any" or _kind_of(tag.platform) in kinds for tag in self.tags)
 
     def runs_on(self, abi: str) -> bool:
         return not self.tags.isdisjoint(supported_tags(abi))
@@ -89,9 +96,13 @@ def python_version(abi: str) -> tuple[int, int]:
     return int(abi[2]), int(abi[3:].removesuffix("t"))
 
 
-def _is_this_kind(platform_tag: str) -> bool:
-    if sys.platform == "darwin":
-        system, processors = "macosx", [platform.machine(), "universal2"]
-    else:
-        system, processors = "linux", [platform.machine()]
-    return platform_tag == "any" or (system in platform_tag and platform_tag.endswith(tuple(processors)))
+def machine_kind(sources: Sources) -> MachineKind:
+    """That of the machine which will run the trials."""
+    if sources.platforms:
+        return _kind_of(sources.platforms[0])
+    return MachineKind("macosx" if sys.platform == "darwin" else "linux", platform.machine())
+
+
+def _kind_of(platform_tag: str) -> MachineKind:
+    processor = "x86_64" if platform_tag.endswith("x86_64") else platform_tag.rpartition("_")[2]
+    return MachineKind("linux" if "linux" in platform_tag else platform_tag.partition("_")[0], processor)

@@ -18,6 +18,8 @@ class Sources(Struct, frozen=True, kw_only=True):
     build_command: str | None = None
     user_python: str | None = None
     """Stands in for the active environment: the default build, and whose packages are carried."""
+    platforms: tuple[str, ...] | None = None
+    """The platform tags of the machine that builds are listed for, when it is not this one."""
 
 
 class Build(Struct, frozen=True, kw_only=True):

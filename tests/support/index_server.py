@@ -5,8 +5,8 @@ with IndexServer(tmp_path) as index:
     index.add_nightly("2.2.0", date(2023, 10, 5))
     cli("run", "bug.py", "--torch", "2.1.0", *index.flags)
 
-Releases have relative links with a sha256. The nightly page lists only the newest versions, with no hashes and
-with absolute links to a second port, which answers 403 for a missing file and for a literal "+".
+Releases have relative links with a sha256. The nightly page lists only the newest versions, with no hashes
+and with absolute links to a second port, which answers 403 for a missing file and for a literal "+".
 """
 
 import hashlib
@@ -84,7 +84,7 @@ class IndexServer:
     def _page(self, path):
         if project := re.fullmatch(r"/simple/([\w.-]+)/", path):
             links = {
-                wheel.name: f"../../files/{quote(wheel.name)}#sha256={hashlib.sha256(wheel.read_bytes()).hexdigest()}"
+                wheel.name: f"../../files/{quote(wheel.name)}#sha256={_sha256(wheel)}"
                 for wheel in _wheels_of(project[1], self.releases)
             }
         elif project := re.fullmatch(rf"{NIGHTLY}/([\w.-]+)/", path):
@@ -174,6 +174,10 @@ def _wheels_of(project, folder):
 
 def _version(wheel):
     return parse_wheel_filename(wheel.name)[1]
+
+
+def _sha256(wheel):
+    return hashlib.sha256(wheel.read_bytes()).hexdigest()
 
 
 def _sha_of(version):
