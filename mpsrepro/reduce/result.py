@@ -1,0 +1,62 @@
+"""What reducing gives."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Header, Repro
+
+NAME = "reduced.py"
+
+
+class Condition(Struct, frozen=True, kw_only=True):
+    """One thing that the failure depends on, found by changing only that."""
+
+    axis: Literal["dtype", "layout", "aliasing", "size", "rank", "values", "argument", "history", "chance"]
+    needs: str
+    """Words that follow "needs"."""
+    otherwise: str
+    """Words that follow "passes"."""
+    fails: tuple[str, ...] = ()
+    passes: tuple[str, ...] = ()
+    """The dtypes, layouts or sizes that were tried, by their result."""
+
+
+class Reduction(Struct, frozen=True, kw_only=True):
+    script: str
+    files: dict[str, bytes] = {}
+    """Data that the script reads from beside itself."""
+    outcome: Outcome
+    """Of this very script."""
+    method: Literal["op", "source"]
+    conditions: tuple[Condition, ...] = ()
+    test_body: str | None = None
+    """The statements of a test method that uses `self.assertEqual`, where an op was lifted out."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def summary(self) -> str | None:
+        """The conditions in words."""
+        if not self.conditions:
+            return None
+        needs = listed([condition.needs for condition in self.conditions], "and")
+        passes = ", or ".join(condition.otherwise for condition in self.conditions)
+        return f"needs {needs}; passes {passes}"
+
+    def as_repro(self) -> Repro:
+        header = Header(leak=self.outcome.verdict == "leak")
+        return Repro(name=NAME, source=self.script, files=self.files, header=header)
+
+
+class NotReduced(Exception):
+    """The repro does not fail, or nothing smaller can stand for it. The message says which."""
+
+    def __init__(self, message: str, outcome: Outcome) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
+
+def listed(words: Sequence[str], conjunction: str) -> str:
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if len(words) > 1 else words[0]

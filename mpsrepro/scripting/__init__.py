@@ -1,0 +1,1 @@
+"""Op calls, written out as a script that needs only torch."""
