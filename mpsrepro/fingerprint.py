@@ -12,43 +12,42 @@ from pathlib import Path
 from msgspec import structs
 
 from mpsrepro import __version__
-from mpsrepro.data.build import Sources
+from mpsrepro.data.build import Environment, Sources
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Trial
+from mpsrepro.trial.variables import variables_for
 
-_SETTING = re.compile(r"PYTORCH|TORCH|ATEN_|MTL_|METAL_|CUDA_|CUBLAS_|OMP_|MKL|DNNL_|ONEDNN_|VECLIB_")
-_TERMINAL_STATE = re.compile(r"(_|OLDPWD|SHLVL|COLUMNS|LINES|WINDOWID)$|I?TERM|TMUX|SSH_|.*SESSION")
+_TERMINAL_STATE = re.compile(r"(_|PATH|OLDPWD|SHLVL|COLUMNS|LINES|WINDOWID)$|I?TERM|TMUX|SSH_|.*SESSION")
 _LARGEST_FILE_READ = 16 << 20
 
 
 def repro_fingerprint(repro: Repro) -> str:
     """Covers the repro, the modules beside it that it imports, and the files that these name."""
-    folder = Path(repro.path).parent if repro.path else repro.folder and Path(repro.folder)
-    neighbours = _neighbours(repro, folder) if folder else {}
+    folders = filter(None, [repro.path and os.path.dirname(repro.path), repro.folder])
+    beside = [sorted(neighbours(repro, Path(folder)).items()) for folder in folders]
     files = sorted((name, hashlib.sha256(data).digest()) for name, data in repro.files.items())
-    return _digest(repro.source, repro.module, repro.args, files, sorted(neighbours.items()))
+    return _digest(repro.source, repro.module, repro.args, repro.env, files, list(filter(None, beside)))
 
 
 def trial_fingerprint(trial: Trial, repro: str, build_and_machine: str) -> str:
     # Where a build came from is part of its identity, so `--offline` goes on where a search stopped.
     options = structs.replace(trial.options, sources=Sources(), env=dict(sorted(trial.options.env.items())))
-    place = trial.repro.path or trial.repro.folder
+    place = (trial.repro.path, trial.repro.folder, options.trust and os.getcwd())
     work = (trial.kind, trial.payload, trial.repetition, trial.requirements, trial.repro.header.leak)
-    return _digest(__version__, repro, place, build_and_machine, options, work, _surroundings(options.trust))
+    return _digest(__version__, repro, place, build_and_machine, options, work, _variables(trial))
 
 
 def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
-def _surroundings(trusted: bool) -> list[tuple[str, str]]:
-    variables = sorted(os.environ.items())
-    if trusted:
-        return [(".", os.getcwd()), *(item for item in variables if not _TERMINAL_STATE.match(item[0]))]
-    return [item for item in variables if _SETTING.match(item[0])]
+def _variables(trial: Trial) -> list[tuple[str, str]]:
+    """Those that the trial gets, but for the ones that differ from one terminal to the next."""
+    variables = variables_for(trial, Environment(python=""))
+    return sorted(item for item in variables.items() if not _TERMINAL_STATE.match(item[0]))
 
 
-def _neighbours(repro: Repro, folder: Path) -> dict[str, str]:
+def neighbours(repro: Repro, folder: Path) -> dict[str, str]:
     """Only what is named counts: a log or a report that is written beside the script changes nothing."""
     found: dict[str, str] = {}
     names = {*_names_in(repro.source), repro.module or ""}

@@ -26,6 +26,10 @@ class Suspect(Struct, frozen=True, kw_only=True):
     commit: str
     subject: str
     pr: int | None
+    url: str
+    why: str
+    cherry_pick: str | None
+    """The commit that brought it into the range, where `commit` itself is on main."""
 
 
 class Edge(Struct, frozen=True, kw_only=True):
@@ -53,6 +57,19 @@ class Edge(Struct, frozen=True, kw_only=True):
 
 class NoChange(Exception):
     """A stage's own ends do not show the change. The message says how they behaved."""
+
+    def __init__(self, message: str, lies: Literal["earlier", "later"] | None = None) -> None:
+        super().__init__(message)
+        self.lies = lies
+        """On which side of the stage's builds the change would have to be."""
+
+
+class NoAnswer(Exception):
+    """The search ended without a change. The message says why."""
+
+    def __init__(self, status: Status, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 Narrow = Callable[[Stage, Sequence[Build], Direction, Sequence[int]], Edge]

@@ -1,0 +1,59 @@
+"""The first stage of a search by --metric: the two ends set the threshold, if they can be told apart."""
+
+from collections.abc import Sequence
+
+from mpsrepro.bisect import timeline
+from mpsrepro.bisect.bounded import first_stage
+from mpsrepro.bisect.edge import Edge, NoAnswer, NoChange
+from mpsrepro.bisect.metric import MetricExaminer
+from mpsrepro.bisect.search import PATIENCE_INSIDE
+from mpsrepro.bisect.stages import Stages
+from mpsrepro.data.build import Build
+
+
+def search_by_metric(stages: Stages, examiner: MetricExaminer) -> Edge:
+    request = stages.request
+    good, bad = _ends(stages, examiner)
+    stages.announce(first_stage(stages), [good, bad], [good, bad])
+    worse = examiner.compare(good, bad)
+    if worse == 0:
+        raise NoAnswer("untestable", f"The ends cannot be told apart: {_figures(examiner, good, bad)}.")
+    if worse < 0 and not (request.good or request.bad):
+        good, bad, worse = bad, good, 1
+    # A printed number may be a speed or a score, so only the user knows which way is worse.
+    if worse < 0 and isinstance(examiner.metric.what, str):
+        raise NoAnswer("never-fails", f"The bad end is the better one: {_figures(examiner, good, bad)}.")
+    examiner.adopt(good, bad, worse)
+    span = timeline.between(stages, good, bad)
+    try:
+        return span.mark_up(stages.narrow(span.stage, span.builds, span.direction))
+    except NoChange as error:
+        raise NoAnswer("untestable", "The ends could not be told apart when measured again.") from error
+
+
+def _ends(stages: Stages, examiner: MetricExaminer) -> tuple[Build, Build]:
+    """A missing end is the newest or the oldest build that gives a number."""
+    good, bad = stages.request.good, stages.request.bad
+    if good and bad:
+        return _first_measurable(stages, examiner, [good]), _first_measurable(stages, examiner, [bad])
+    builds = timeline.candidates(stages)
+    newest_first = [*timeline.recent_nightlies(stages)[-1:], *builds[::-1]]
+    bad = _first_measurable(stages, examiner, [bad] if bad else [b for b in newest_first if b != good])
+    return _first_measurable(stages, examiner, [good] if good else [b for b in builds if b != bad]), bad
+
+
+def _first_measurable(stages: Stages, examiner: MetricExaminer, builds: Sequence[Build]) -> Build:
+    for build in builds[:PATIENCE_INSIDE]:
+        stages.announce(first_stage(stages), builds, [build])
+        if examiner.can_measure(build):
+            return build
+        if examiner.tested()[build].outcome.verdict == "pass":
+            raise NoAnswer(
+                "untestable", f"It ran on {build.label} and printed no number that --metric matches."
+            )
+    raise NoAnswer("untestable", "A metric needs two ends on which it runs to its end.")
+
+
+def _figures(examiner: MetricExaminer, *ends: Build) -> str:
+    tested = examiner.tested()
+    return ", ".join(f"{examiner.metric.show(tested[end].measured or 0)} on {end.label}" for end in ends)

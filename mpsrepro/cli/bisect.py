@@ -1,0 +1,206 @@
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mpsrepro.bisect.commits import CommitStage
+from mpsrepro.bisect.edge import Answer
+from mpsrepro.bisect.examiner import FailureExaminer
+from mpsrepro.bisect.folder import ordered_wheels, wheel_named
+from mpsrepro.bisect.metric import Metric, MetricExaminer
+from mpsrepro.bisect.pipeline import bisect
+from mpsrepro.bisect.request import Request
+from mpsrepro.bisect.rule import Rule
+from mpsrepro.builds.source.repository import open_clone
+from mpsrepro.cli.options import target_options, trial_options
+from mpsrepro.cli.output import err, plain, print_json
+from mpsrepro.cli.session import Session
+from mpsrepro.cli.show_bisect import show_answer
+from mpsrepro.cli.show_search import LiveSearch
+from mpsrepro.cli.targets import Targets
+from mpsrepro.data.build import Build
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Repro
+from mpsrepro.data.trial import Runner, Trial
+from mpsrepro.errors import InputError
+from mpsrepro.trial.choose import first_failing
+from mpsrepro.trial.launcher import start_method
+from mpsrepro.trial.tally import tally
+
+NO_CHANGE_FOUND = 1
+_START_SECONDS = {"fork": 0.1, "spawn": 3.0}
+
+
+def _pattern(ctx: click.Context, param: click.Parameter, text: str | None) -> re.Pattern[str] | None:
+    try:
+        return None if text is None else re.compile(text, re.MULTILINE)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise click.BadParameter(f"{text!r} is not a regular expression: {error}") from error
+
+
+def _metric(ctx: click.Context, param: click.Parameter, text: Any) -> Metric | None:
+    if text in ("time", "memory"):
+        return Metric(text)
+    pattern = _pattern(ctx, param, text)
+    if pattern and not pattern.groups:
+        raise click.BadParameter(r"give time, memory, or a regex with a group for the number: 'loss (\S+)'")
+    return Metric(pattern) if pattern else None
+
+
+@click.command()
+@target_options
+@click.option("--good", metavar="BUILD", help="A build that passes. Newer than --bad, it looks for the fix.")
+@click.option("--bad", metavar="BUILD", help="A build that fails.")
+@click.option(
+    "--stop-at",
+    type=click.Choice(["release", "nightly", "commit"]),
+    default="commit",
+    help="The last stage.  [default: commit]",
+)
+@click.option(
+    "--wheels",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Bisect the wheels in this folder.",
+)
+@click.option("--from-source", is_flag=True, help="Build commits, to go from suspects to one commit.")
+@click.option("--any-failure", is_flag=True, help="Any failure is bad, and not only the same one.")
+@click.option("--match", metavar="REGEX", callback=_pattern, help="Bad when the output matches.")
+@click.option("--metric", metavar="time|memory|REGEX", callback=_metric, help="Bisect a change in a number.")
+@click.option("--fresh", is_flag=True, help="Run again what the journal already knows.")
+@trial_options
+def command(
+    targets: Targets,
+    session: Session,
+    any_failure: bool,
+    match: re.Pattern[str] | None,
+    metric: Metric | None,
+    fresh: bool,
+    **where: Any,
+) -> int:
+    """Find the release, nightly and commit that broke a repro, or fixed it.
+
+    With no bounds it tries the newest build and your own, and finds the other end by itself. BUILD is a
+    release, latest, nightly, a date, git:REV, or the path of a wheel, interpreter or environment. The same
+    command goes on where an interrupted one stopped.
+
+    Exits with 0 if it found the change or a range that holds it, and 1 if not.
+
+    \b
+    Examples:
+      mpsrepro bisect bug.py
+      mpsrepro bisect bug.py --good 2.4.1 --bad 2026-06-01
+      mpsrepro bisect train.py --good 2.4 --bad 2.6 --metric time
+    """
+    if not targets.given:
+        raise InputError("name a repro to bisect: a script, a report, -c CODE, -m MODULE or -- COMMAND")
+    if sum(map(bool, (any_failure, match, metric))) > 1:
+        raise InputError("--any-failure, --match and --metric exclude each other")
+    repros = targets.load()
+    request = _request(session, **where)
+    with session.runner(reuse=not fresh) as runner:
+        repro = first_failing(repros, lambda repros: _first_looks(session, runner, request, repros))
+        examiner = (
+            MetricExaminer(runner, repro, session.options, metric)
+            if metric
+            else FailureExaminer(
+                runner,
+                repro,
+                session.options,
+                Rule(repro.source, any_failure, match),
+                _START_SECONDS[start_method()],
+            )
+        )
+        try:
+            answer = bisect(examiner, _equipped(request, session, repro, metric, fresh))
+        except KeyboardInterrupt:
+            err.print(f"What has been tested is kept. The same command{' without --fresh' * fresh} goes on.")
+            raise
+    if not metric and answer.status not in ("never-fails", "untestable"):
+        session.journal.save_result("bisect", repro, session.options.device, answer)
+    confirm = _confirming_command(targets, repro, answer, [*examiner.confirming_flags(), *session.flags])
+    if session.as_json:
+        print_json(answer.to_json() | {"confirm": confirm})
+    else:
+        show_answer(answer, repro, metric, confirm)
+    return 0 if answer.edges else NO_CHANGE_FOUND
+
+
+def _request(
+    session: Session, good: str | None, bad: str | None, wheels: Path | None, stop_at: Any, from_source: bool
+) -> Request:
+    sources = session.options.sources
+    if from_source and stop_at != "commit":
+        raise InputError(f"--from-source and --stop-at {stop_at} exclude each other")
+    if sources.repo:
+        open_clone(sources)
+    folder = ordered_wheels(wheels, sources) if wheels else []
+    good_end, bad_end = (
+        None if spec is None else wheel_named(spec, folder) or session.build(spec) for spec in (good, bad)
+    )
+    if good_end and good_end == bad_end:
+        raise InputError(f"--good and --bad are the same build, {good_end.label}")
+    return Request(
+        good=good_end,
+        bad=bad_end,
+        own=None if wheels or bad_end else _own_torch(session),
+        wheels=folder,
+        stop_at=stop_at,
+        from_source=from_source or sources.build_command is not None,
+        sources=sources,
+    )
+
+
+def _own_torch(session: Session) -> Build | None:
+    with suppress(InputError):  # A program's environment need not have one.
+        return session.build(None)
+    return None
+
+
+def _first_looks(
+    session: Session, runner: Runner, request: Request, repros: Sequence[Repro]
+) -> Iterator[Outcome]:
+    """Each repro on the builds that are most likely to fail."""
+    builds = [
+        build for build in (request.bad or request.own, *request.wheels[-1:], *request.wheels[:1]) if build
+    ]
+    if (hint := repros[0].torch_hint) and not (request.bad or request.wheels):
+        with suppress(InputError):
+            builds.append(session.build(re.split(r"\.dev|[a-z+]", hint)[0]))
+    for repro in repros:
+        trials = [Trial(repro=repro, build=build, options=session.options) for build in builds]
+        yield tally(runner(trials)) if trials else Outcome(repro=repro.name, verdict="skip")
+
+
+def _equipped(
+    request: Request, session: Session, repro: Repro, metric: Metric | None, fresh: bool
+) -> Request:
+    sources, provider = request.sources, session.provider
+    known = set() if fresh else {entry.build for entry in session.journal.outcomes(repro)}
+
+    def prefetch(build: Build) -> None:
+        if not metric:  # An install in the background would be measured too.
+            trial = Trial(repro=repro, build=build, options=session.options)
+            provider.prefetch(build, trial.requirements, sources)
+
+    commits = CommitStage(repro, sources, session.progress, lambda text: err.print(plain(text)), fresh)
+    return replace(
+        request,
+        hint=repro.torch_hint,
+        commits=commits if request.stop_at == "commit" or sources.repo else None,
+        is_cheap=lambda build: build in known or provider.is_stored(build, sources),
+        prefetch=prefetch,
+        show=LiveSearch(session.progress, metric),
+    )
+
+
+def _confirming_command(targets: Targets, repro: Repro, answer: Answer, flags: list[str]) -> str | None:
+    sides = [side.build for edge in answer.edges for side in (edge.before, edge.after)]
+    if len(sides) > 2 and answer.edges[0].direction == "fix":
+        sides = sides[2:] + sides[:2]
+    builds = [word for build in dict.fromkeys(sides) for word in ("--torch", build.label)]
+    return targets.command_for(repro, "run", *builds, *flags) if builds else None

@@ -1,0 +1,126 @@
+"""The end of a bisect: what was tested, the answer, and the command that confirms it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from packaging.version import InvalidVersion, Version
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from mpsrepro.bisect.edge import Answer, Edge, Tested
+from mpsrepro.bisect.metric import Metric
+from mpsrepro.cli.output import counted, out, plain, print_command
+from mpsrepro.cli.show_outcome import render_outcome, summary_line, verdict_text
+from mpsrepro.data.repro import Repro
+
+SIGNS = {"bad": ("✗", "red"), "good": ("✓", "green"), "untested": ("?", "yellow")}
+_HEADLINES = {"always-fails": "Always fails.", "never-fails": "Never fails.", "untestable": "No answer."}
+_MOST_UNTESTED_NAMED = 12
+
+
+def show_answer(answer: Answer, repro: Repro, metric: Metric | None, confirm: str | None) -> None:
+    if shown := _most_telling(answer, metric):
+        out.print(render_outcome(shown.outcome, repro), "")
+    out.print(tested_table(sorted(answer.tested, key=_age), metric), "")
+    notes = list(answer.notes)
+    if not answer.edges:
+        out.print(Text.assemble((_HEADLINES[answer.status], "bold"), " ", plain(notes.pop(0))))
+    for edge in answer.edges:
+        _show_edge(edge, [step for step in answer.coarser if step.direction == edge.direction], metric)
+    for note in notes:
+        _show_note(note, indent=0)
+    if confirm:
+        out.print("\nTo confirm:")
+        print_command(confirm)
+
+
+def tested_table(builds: Sequence[Tested], metric: Metric | None) -> Table:
+    table = Table.grid(padding=(0, 1))
+    for _ in range(3):
+        table.add_column(no_wrap=True)
+    for tested in builds:
+        table.add_row(Text(*SIGNS[tested.mark]), plain(name_of(tested) + " "), result_of(tested, metric))
+    room = out.width - 5 - max((len(name_of(tested)) for tested in builds), default=0)
+    table.columns[2].max_width = max(room, 20)
+    return table
+
+
+def name_of(tested: Tested) -> str:
+    build = tested.build
+    if build.origin == "installed":
+        return f"{tested.outcome.build.version or 'torch'} ({build.label})"
+    if build.origin in ("nightly", "wheel") and build.version:
+        return build.version
+    return build.label
+
+
+def result_of(tested: Tested, metric: Metric | None) -> Text:
+    outcome = tested.outcome
+    runs = (f"  {counted(outcome.runs, 'run')}", "dim")
+    if metric and tested.measured is not None:
+        return Text.assemble(metric.show(tested.measured), runs)
+    if outcome.verdict == "pass":
+        gap = outcome.coverage.gap if outcome.coverage and tested.mark == "untested" else None
+        return Text.assemble(verdict_text(outcome), plain(f"  but {gap}") if gap else runs)
+    if tested.mark == "bad":
+        return verdict_text(outcome)
+    line = f"line {outcome.line}, " if outcome.line else ""
+    return Text.assemble(verdict_text(outcome), "  ", plain(line + summary_line(outcome)))
+
+
+def _most_telling(answer: Answer, metric: Metric | None) -> Tested | None:
+    """The failure that was bisected, or else what stood in the way."""
+    if answer.edges:
+        return None if metric or not answer.edges[0].bad.outcome.failed else answer.edges[0].bad
+    wanted = {"always-fails": "bad", "untestable": "untested"}.get(answer.status)
+    return next((t for t in answer.tested if t.mark == wanted and t.outcome.verdict != "pass"), None)
+
+
+def _show_edge(edge: Edge, coarser: Sequence[Edge], metric: Metric | None) -> None:
+    colour = "green" if edge.direction == "fix" else "red"
+    out.print(plain(_headline(edge, metric), f"bold {colour}"))
+    if edge.untested:
+        names = [build.label for build in edge.untested[:_MOST_UNTESTED_NAMED]]
+        more = len(edge.untested) - len(names)
+        _show_note(
+            f"Untested between them: {', '.join(names)}" + (f" and {more:,} more" if more else "") + "."
+        )
+    for step in coarser:
+        if step.before.build.origin != "nightly" or edge.stage == "commit":
+            _show_note(f"By {step.stage}: {_span(step)}.")
+    for note in edge.notes:
+        _show_note(note)
+    if edge.suspects:
+        from mpsrepro.cli.show_suspects import suspects_table
+
+        out.print(Padding(suspects_table(edge), (0, 0, 0, 2), expand=False))
+
+
+def _headline(edge: Edge, metric: Metric | None) -> str:
+    if metric:
+        figures = " to ".join(metric.show(side.measured or 0) for side in (edge.before, edge.after))
+        return f"Went from {figures} {_span(edge)}."
+    return f"{'Fixed' if edge.direction == 'fix' else 'Broke'} {_span(edge)}."
+
+
+def _span(edge: Edge) -> str:
+    before, after = name_of(edge.before), name_of(edge.after)
+    if edge.status == "range":
+        return f"somewhere after {before}, by {after}"
+    return f"in {after}, after {before}"
+
+
+def _show_note(note: str, indent: int = 2) -> None:
+    if "://" in note:  # A folded address cannot be clicked.
+        out.print(plain(" " * indent + note), soft_wrap=True)
+    else:
+        out.print(Padding(plain(note), (0, 0, 0, indent), expand=False))
+
+
+def _age(tested: Tested) -> tuple[bool, Version]:
+    """Source builds come last, in the order in which they were made."""
+    if tested.build.origin != "source":
+        with suppress(InvalidVersion):
+            return False, Version(tested.build.version or tested.outcome.build.version or "")
+    return True, Version("0")

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.histories import History
+
+
+@pytest.fixture
+def history(monkeypatch):
+    return History(monkeypatch)
