@@ -1,18 +1,25 @@
 from collections.abc import Iterator, Sequence
-from itertools import islice, product
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain, islice, product, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 from msgspec import structs
 
+from mpsrepro.baseline import compare_with, read_results
+from mpsrepro.cli.cluster_options import cluster_options
 from mpsrepro.cli.main import INTERRUPTED
 from mpsrepro.cli.options import target_options, trial_options
-from mpsrepro.cli.output import check_writable, print_json
+from mpsrepro.cli.output import check_writable, err, out, print_json
 from mpsrepro.cli.session import Session
+from mpsrepro.cli.show_baseline import comparison_json, show_comparison
 from mpsrepro.cli.show_results import Result, show_results
 from mpsrepro.cli.targets import Targets
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.progress import Activity
+from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Trial
 from mpsrepro.junit import junit_xml
 from mpsrepro.trial.tally import tally
@@ -20,6 +27,11 @@ from mpsrepro.trial.tally import tally
 FAILED, ALL_SKIPPED = 1, 125
 MOST_REPEATS = 1_000_000
 _LONGEST_MINIMAL_REPRO = 40
+
+
+class _Plan(NamedTuple):
+    session: Session
+    trials: list[Trial]
 
 
 @click.command()
@@ -36,9 +48,17 @@ _LONGEST_MINIMAL_REPRO = 40
 )
 @click.option("--leak", is_flag=True, help="Also look for memory that keeps growing.")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML.")
+@click.option("--baseline", metavar="FILE", help="Fail only on what is new since this output of --json.")
 @trial_options
+@partial(cluster_options, every_kind=True)
 def command(
-    targets: Targets, session: Session, specs: tuple[str, ...], repeat: int, leak: bool, junit: Path | None
+    targets: Targets,
+    session: Session,
+    specs: tuple[str, ...],
+    repeat: int,
+    leak: bool,
+    junit: Path | None,
+    baseline: str | None,
 ) -> int:
     """Run repros in a sandbox, and say whether each fails, how, and in which op.
 
@@ -53,54 +73,78 @@ def command(
       mpsrepro run bug.py --repeat 20
       mpsrepro run bug.py --torch 2.4.1 --torch nightly
       mpsrepro run --device cpu
+      mpsrepro run repros/ --torch nightly --baseline yesterday.json
       mpsrepro run --trust -- whisper a.m4a --device mps
     """
     repros = targets.load()
-    builds = dict.fromkeys(session.build(spec) for spec in specs or [None])
-    options = structs.replace(session.options, leak=leak)
+    earlier = None if baseline is None else read_results(baseline)
     if junit:
         check_writable(junit)
-    trials = [Trial(repro=repro, build=build, options=options) for build, repro in product(builds, repros)]
-    results: list[Result] = []
-    try:
-        results.extend(_run(session, trials, repeat))
-        status = _exit_status([result.outcome for result in results])
-    except KeyboardInterrupt:
-        results += _cut_short(session)
-        if not results:
-            raise
-        status = INTERRUPTED
+    plans = [_Plan(each, _trials(each, repros, specs, leak)) for each in (session, *session.others)]
+    results, interrupted = _run(plans, repeat)
+    outcomes = [result.outcome for result in results]
+    comparison = None if earlier is None else compare_with(earlier, outcomes)
+    alarming = [change.now for change in comparison.having("broken")] if comparison else outcomes
 
     def next_command(result: Result) -> str:
+        ran_in = next(
+            (plan.session for plan in plans if plan.session.machine == result.outcome.machine), session
+        )
         if not result.repro.is_program and result.repro.source.count("\n") <= _LONGEST_MINIMAL_REPRO:
-            return targets.command_for(result.repro, "bisect", *session.flags)
+            return targets.command_for(result.repro, "bisect", *session.flags, *ran_in.cluster_flags)
         build = ["--torch", result.build.label] if specs else []
         return targets.command_for(result.repro, "reduce", *build, *session.flags)
 
     if junit:
-        junit.write_bytes(junit_xml([result.outcome for result in results]))
+        junit.write_bytes(junit_xml(outcomes))
     if session.as_json:
-        print_json({"results": [result.outcome.to_json() for result in results]})
+        changes = {"baseline": comparison_json(comparison)} if comparison else {}
+        print_json({"results": [outcome.to_json() for outcome in outcomes], **changes})
     else:
-        show_results(results, next_command, shown_live=repros[0].is_program or options.watch == "only")
-    return status
+        live = (repros[0].is_program or session.options.watch == "only") and not session.cluster_flags
+        show_results(results, alarming, next_command, shown_live=live)
+    if baseline and comparison:
+        show_comparison(comparison, baseline, err if session.as_json else out)
+    return INTERRUPTED if interrupted else _exit_status(outcomes, alarming)
 
 
-def _run(session: Session, trials: Sequence[Trial], repeat: int) -> Iterator[Result]:
-    repeated = (structs.replace(trial, repetition=number) for trial in trials for number in range(repeat))
-    with session.runner(reuse=False, live_output=True) as runner:
-        outcomes = runner(repeated)
+def _trials(session: Session, repros: Sequence[Repro], specs: Sequence[str | None], leak: bool) -> list[Trial]:
+    builds = dict.fromkeys(session.build(spec) for spec in specs or [None])
+    options = structs.replace(session.options, leak=leak)
+    return [Trial(repro=repro, build=build, options=options) for build, repro in product(builds, repros)]
 
-        def with_progress() -> Iterator[Outcome]:
-            total = len(trials) * repeat
-            for done in range(total):
-                text = trials[done // repeat].repro.name
-                session.progress(Activity(key="run", text=text, done=done, total=total))
-                yield next(outcomes)
 
-        shown = with_progress()
-        for trial in trials:
-            yield _result(trial, tally(islice(shown, repeat)))
+def _run(plans: Sequence[_Plan], repeat: int) -> tuple[list[Result], bool]:
+    """The results, and whether Ctrl-C ended them early."""
+    results: list[Result] = []
+    try:
+        with ExitStack() as stack:
+            streams = [_results(plan, repeat, stack) for plan in plans]
+            # In turns, so that every kind of machine is at work.
+            results.extend(filter(None, chain.from_iterable(zip_longest(*streams))))
+    except KeyboardInterrupt:
+        results += _cut_short(plans[0].session)
+        if not results:
+            raise
+        return results, True
+    return results, False
+
+
+def _results(plan: _Plan, repeat: int, stack: ExitStack) -> Iterator[Result]:
+    session, trials = plan
+    runner = stack.enter_context(session.runner(reuse=False, live_output=True))
+    outcomes = runner(structs.replace(trial, repetition=n) for trial in trials for n in range(repeat))
+
+    def with_progress() -> Iterator[Outcome]:
+        total = len(trials) * repeat
+        for done in range(total):
+            text = trials[done // repeat].repro.name
+            session.progress(Activity(key=f"run on {session.machine}", text=text, done=done, total=total))
+            yield next(outcomes)
+
+    shown = with_progress()
+    for trial in trials:
+        yield _result(trial, tally(islice(shown, repeat)))
 
 
 def _cut_short(session: Session) -> list[Result]:
@@ -113,10 +157,10 @@ def _cut_short(session: Session) -> list[Result]:
 
 
 def _result(trial: Trial, outcome: Outcome) -> Result:
-    return Result(trial.repro, trial.build, trial.build.label, structs.replace(outcome, events=(), files={}))
+    return Result(trial.repro, trial.build, structs.replace(outcome, events=(), files={}))
 
 
-def _exit_status(outcomes: Sequence[Outcome]) -> int:
-    if any(outcome.failed for outcome in outcomes):
+def _exit_status(outcomes: Sequence[Outcome], alarming: Sequence[Outcome]) -> int:
+    if any(outcome.failed for outcome in alarming):
         return FAILED
-    return 0 if any(outcome.verdict == "pass" for outcome in outcomes) else ALL_SKIPPED
+    return ALL_SKIPPED if all(outcome.verdict == "skip" for outcome in outcomes) else 0

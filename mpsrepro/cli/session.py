@@ -1,14 +1,14 @@
 """What a command that runs trials works with."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 from mpsrepro.builds.provider import Provider
 from mpsrepro.builds.spec import resolve_build
 from mpsrepro.cli.progress import LiveOutput, LiveProgress
 from mpsrepro.data.build import Build
-from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.outcome import Machine, Outcome
 from mpsrepro.data.trial import Options, Runner, Trial
 from mpsrepro.errors import BuildUnavailable
 from mpsrepro.journal import Journal
@@ -23,10 +23,18 @@ class Session:
     as_json: bool
     flags: list[str]
     """The common flags as the user gave them, for the commands that we suggest."""
+    cluster_flags: list[str] = field(default_factory=list)
+    """The same, for those of them that take `--cluster`."""
     progress: LiveProgress
     provider: Provider
     cut_short: list[tuple[Trial, Outcome]] = field(default_factory=list)
     """The trials that Ctrl-C ended, with what they had found."""
+    others: list["Session"] = field(default_factory=list)
+    """With `run --cluster`, a session for each further kind of machine."""
+
+    @property
+    def machine(self) -> Machine:
+        return this_machine()
 
     @property
     def journal(self) -> Journal:
@@ -38,14 +46,19 @@ class Session:
     @contextmanager
     def runner(self, *, reuse: bool, live_output: bool = False) -> Iterator[Runner]:
         """Shows progress meanwhile. Without `reuse`, outcomes are recorded but not looked up."""
+        with self.progress, self._open_runner(live_output) as runner:
+            yield self.journal.recording(runner, reuse=reuse)
+
+    def _open_runner(self, live_output: bool) -> AbstractContextManager[Runner]:
         local = LocalRunner(self.provider, self.jobs, LiveOutput(self.as_json) if live_output else None)
         self.cut_short = local.cut_short
-        with self.progress, local:
-            yield self.journal.recording(local, reuse=reuse)
+        return local
 
     def _identify(self, trial: Trial) -> str:
+        return f"{self._identify_build(trial)} on {self.machine}"
+
+    def _identify_build(self, trial: Trial) -> str:
         try:
-            build = self.provider.identity(trial.build, trial.requirements, trial.options.sources)
+            return self.provider.identity(trial.build, trial.requirements, trial.options.sources)
         except BuildUnavailable:
-            build = trial.build.label
-        return f"{build} on {this_machine()}"
+            return trial.build.label

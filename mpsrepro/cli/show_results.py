@@ -1,4 +1,4 @@
-"""What `run` shows: each failure, then a table of repros against builds."""
+"""What `run` shows: each failure, then a table of repros against builds and kinds of machine."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mpsrepro.cli.output import counted, out, plain, print_command
+from mpsrepro.cli.show_machine import machine_name
 from mpsrepro.cli.show_outcome import render_outcome, summary_line, verdict_text
 from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
@@ -20,31 +21,47 @@ _MOST_SKIP_REASONS = 20
 class Result(NamedTuple):
     repro: Repro
     build: Build
-    column: str
-    """The heading that it stands under in the table."""
     outcome: Outcome
 
 
-def show_results(results: Sequence[Result], next_command: Callable[[Result], str], shown_live: bool) -> None:
-    alone = len(results) == 1
+def show_results(
+    results: Sequence[Result],
+    alarming: Sequence[Outcome],
+    next_command: Callable[[Result], str],
+    shown_live: bool,
+) -> None:
+    """Of several results, only the failures in `alarming` are shown in full."""
+    alone, in_full = len(results) == 1, {id(outcome) for outcome in alarming if outcome.failed}
+    several_machines = len({result.outcome.machine for result in results}) > 1
     for result in results:
-        if alone or result.outcome.failed:
+        if alone or id(result.outcome) in in_full:
+            if several_machines:
+                out.print(plain(f"on {machine_name(result.outcome.machine)}", "dim"), soft_wrap=True)
             out.print(render_outcome(result.outcome, result.repro, with_output=alone and not shown_live))
             if result.outcome.failed:
                 print_command(next_command(result), label="next")
             if not alone:
                 out.line()
     if len(results) > 1:
-        out.print(_table(results))
+        out.print(_table(results, several_machines))
         _show_remarks(results)
         out.print(_totals([result.outcome for result in results]))
 
 
-def _table(results: Sequence[Result]) -> Table:
-    columns = list(dict.fromkeys(result.column for result in results))
+def _heading(result: Result, several_machines: bool, several_builds: bool) -> str:
+    if not several_machines:
+        return result.build.label
+    machine = machine_name(result.outcome.machine)
+    return f"{machine}\n{result.build.label}" if several_builds else machine
+
+
+def _table(results: Sequence[Result], several_machines: bool) -> Table:
+    several_builds = len({result.build.label for result in results}) > 1
+    headings = [_heading(result, several_machines, several_builds) for result in results]
+    columns = list(dict.fromkeys(headings))
     rows: dict[str, dict[str, Outcome]] = {}
-    for result in results:
-        rows.setdefault(result.repro.name, {})[result.column] = result.outcome
+    for result, heading in zip(results, headings, strict=True):
+        rows.setdefault(result.repro.name, {})[heading] = result.outcome
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, expand=len(columns) == 1)
     table.add_column("repro", overflow="fold", max_width=max(out.width // 2, 20))
     for column in columns:

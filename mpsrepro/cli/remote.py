@@ -1,0 +1,87 @@
+"""A session whose trials run on a cluster."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from mpsrepro.builds.provider import Provider
+from mpsrepro.cli.output import counted, err, plain
+from mpsrepro.cli.session import Session
+from mpsrepro.cli.show_machine import machine_name
+from mpsrepro.data.build import Build, Sources
+from mpsrepro.data.outcome import Machine
+from mpsrepro.data.trial import Runner, Trial
+from mpsrepro.fleet.connection import connect
+from mpsrepro.fleet.endpoint import parse_endpoint
+from mpsrepro.fleet.pool import Pool
+
+
+class _NoDownloads(Provider):
+    """Workers fetch their own builds."""
+
+    def prefetch(self, build: Build, requirements: Sequence[str], sources: Sources) -> None:
+        pass
+
+    def is_stored(self, build: Build, sources: Sources) -> bool:
+        return build.origin == "installed"
+
+
+@dataclass(kw_only=True)
+class _RemoteSession(Session):
+    pool: Pool
+
+    @property
+    def machine(self) -> Machine:
+        return self.pool.machine
+
+    def _open_runner(self, live_output: bool) -> AbstractContextManager[Runner]:
+        return nullcontext(self.pool)
+
+    def _identify_build(self, trial: Trial) -> str:
+        if trial.build.origin == "installed":
+            return self.pool.installed_identity(trial)
+        return super()._identify_build(trial)
+
+
+@contextmanager
+def on_cluster(
+    local: Session, address: str, tls: Path | None, text: str | None, patience: float, every_kind: bool
+) -> Iterator[Session]:
+    endpoint = parse_endpoint(address, tls)
+    flags = ["--cluster", address, *(["--tls", str(tls)] if tls else [])]
+    with connect(endpoint, patience, local.progress) as connection, _NoDownloads(local.progress) as provider:
+        with local.progress:
+            kinds = connection.kinds(
+                lambda machine: (text or "").casefold() in machine_name(machine).casefold(),
+                f"a machine like {text!r}" if text else "a machine",
+            )
+        kinds = [kind for kind in kinds if machine_name(kind) == text] or kinds
+        pools = [Pool(connection, kind, machine_name(kind)) for kind in (kinds if every_kind else kinds[:1])]
+        for pool in pools:
+            err.print(plain(f"{counted(pool.size, 'worker')}: {pool.name}", "dim"), soft_wrap=True)
+        if len(pools) < len(kinds):
+            err.print("Machines of other kinds are left out; --machine chooses another.", style="dim")
+        first, *others = (
+            _session_on(
+                pool, local, provider, flags + ["--machine", pool.name] * (len(kinds) > 1 or bool(text))
+            )
+            for pool in pools
+        )
+        first.others = others
+        yield first
+
+
+def _session_on(pool: Pool, local: Session, provider: Provider, flags: list[str]) -> Session:
+    return _RemoteSession(
+        options=replace(local.options, sources=replace(local.options.sources, platforms=pool.platforms)),
+        jobs=pool.size,
+        as_json=local.as_json,
+        flags=local.flags,
+        cluster_flags=flags,
+        progress=local.progress,
+        provider=provider,
+        pool=pool,
+    )

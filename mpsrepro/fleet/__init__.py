@@ -1,0 +1,1 @@
+"""Trials on other machines, through dask.distributed. See docs/cluster.md."""

@@ -1,0 +1,108 @@
+"""The workers of one kind of machine, as a `Runner`."""
+
+import os
+import secrets
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
+from itertools import islice
+
+from distributed import Future, KilledWorker
+from msgspec.structs import replace
+
+from mpsrepro.builds.spec import DEFAULT_BUILD
+from mpsrepro.data.build import Build
+from mpsrepro.data.outcome import Machine, Outcome
+from mpsrepro.data.trial import Trial
+from mpsrepro.fleet import tasks
+from mpsrepro.fleet.card import Card, resource
+from mpsrepro.fleet.connection import Connection
+from mpsrepro.fleet.job import Job, decode, encode, untested
+from mpsrepro.trial.variables import settings_in
+
+_TRIALS_PER_WORKER = 4
+"""In flight, so that one slow trial at the head of the line leaves no worker idle."""
+_CHECK_SECONDS = 2
+
+
+class Pool:
+    def __init__(self, connection: Connection, machine: Machine, name: str) -> None:
+        self.machine = machine
+        self.name = name
+        self._connection = connection
+        cards = connection.wait_for(lambda card: card.machine == machine, name).values()
+        self.size = len(cards)
+        self.platforms = next(iter(cards)).platforms
+        # Workers of one kind may have different torches installed, and one command must not mix them.
+        self._torch = Counter(sorted((card.torch for card in cards), key=str)).most_common(1)[0][0]
+        self._installed: dict[tuple[Build, tuple[str, ...]], str] = {}
+
+    def __call__(self, trials: Iterable[Trial]) -> Iterator[Outcome]:
+        upcoming = iter(trials)
+        flying: deque[tuple[Trial, Future[bytes]]] = deque()
+        try:
+            while True:
+                for trial in islice(upcoming, max(0, self.size * _TRIALS_PER_WORKER - len(flying))):
+                    flying.append((trial, self._submit(trial)))
+                if not flying:
+                    return
+                outcome = self._wait(*flying[0])
+                flying.popleft()[1].release()
+                yield outcome
+        finally:
+            for _, future in flying:
+                future.release()
+
+    def installed_identity(self, trial: Trial) -> str:
+        """What an installed build is on the workers. The controller's build of that name is another."""
+        key = (trial.build, trial.requirements)
+        if key not in self._installed:
+            question = encode(replace(trial, payload={}))
+            workers = list(self._workers_for(trial))
+            answers = self._connection.client.run(
+                tasks.identify, question, workers=workers, on_error="ignore"
+            )
+            self._installed[key] = " ".join(sorted(set(answers.values()))) or secrets.token_hex(8)
+        return self._installed[key]
+
+    def _submit(self, trial: Trial) -> "Future[bytes]":
+        connection = self._connection
+        trial = _with_our_switches(trial)
+        job = Job(trial=trial, parcels=connection.packer.parcels_for(trial), session=connection.session)
+        needs = [self.machine, self._torch] if trial.build == DEFAULT_BUILD else [self.machine]
+        if connection.client.status != "running":
+            raise connection.lost()
+        future: Future[bytes] = connection.client.submit(
+            tasks.run_job,
+            encode(job),
+            key=f"trial-{secrets.token_hex(16)}",
+            resources=dict.fromkeys(map(resource, needs), 1),
+        )
+        return future
+
+    def _wait(self, trial: Trial, future: "Future[bytes]") -> Outcome:
+        """dask moves a lost worker's trial to another, but would wait for ever if there were none."""
+        while True:
+            try:
+                return decode(future.result(_CHECK_SECONDS), Outcome)
+            except TimeoutError:
+                self.size = len(self._workers_for(trial))
+            except KilledWorker:
+                reason = "each worker that took this trial was lost, so it was not tried again"
+                return untested(trial, self.machine, reason)
+            except (CancelledError, OSError) as error:
+                raise self._connection.lost() from error
+
+    def _workers_for(self, trial: Trial) -> dict[str, Card]:
+        def suits(card: Card) -> bool:
+            return card.machine == self.machine and (
+                trial.build != DEFAULT_BUILD or card.torch == self._torch
+            )
+
+        return self._connection.wait_for(suits, self.name)
+
+
+def _with_our_switches(trial: Trial) -> Trial:
+    """`PYTORCH_ENABLE_MPS_FALLBACK=1 mpsrepro ...` means the same with a cluster as without."""
+    switches = {name: value for name, value in settings_in(os.environ).items() if name.startswith("PYTORCH_")}
+    return replace(trial, options=replace(trial.options, env=switches | trial.options.env))

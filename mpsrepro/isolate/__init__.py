@@ -1,0 +1,1 @@
+"""The pytest plugin: tests in a worker process that may die, and repro files as tests."""

@@ -1,0 +1,36 @@
+"""What pytest and its worker say to each other, and the files that outlive the worker."""
+
+import io
+import pickle
+from multiprocessing.connection import Connection
+from typing import Any
+
+import pytest
+
+Message = dict[str, Any]
+Address = tuple[str, str]
+"""A test's id, and its place among its function's parameters."""
+
+STACK_FILE = "stack"
+CAPTURE_PREFIXES = {1: "captured-stdout-", 2: "captured-stderr-"}
+
+
+class _PlainPickler(pickle.Pickler):
+    """Tests hang objects of any kind on their reports. Those travel as their text."""
+
+    def reducer_override(self, value: Any) -> Any:
+        return NotImplemented if value is str else (str, (str(value),))
+
+
+def send(connection: Connection, event: str, **fields: Any) -> None:
+    buffer = io.BytesIO()
+    _PlainPickler(buffer).dump({"event": event, **fields})
+    connection.send_bytes(buffer.getvalue())
+
+
+def address_of(item: pytest.Item) -> Address:
+    """The place finds a test whose id differs in each process, as with a time or a UUID in it."""
+    if not isinstance(item, pytest.Function) or item.parent is None:
+        return item.nodeid, item.nodeid
+    indices = sorted(item.callspec.indices.items()) if hasattr(item, "callspec") else []
+    return item.nodeid, f"{item.parent.nodeid}::{item.originalname}{indices}"
