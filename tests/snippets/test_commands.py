@@ -51,7 +51,7 @@ def results(module_cli, standin):
 
 def test_a_thread_gives_its_six_repros_and_all_crash(results):
     found = [(name, r["verdict"], r["line"]) for name, r in results.items() if name.startswith("thread")]
-    lines = {6: 3, 26: 3, 59: 1, 77: 1, 84: 1, 87: 1}
+    lines = {6: 3, 26: 3, 59: 1, 76: 1, 83: 1, 86: 1}
     assert found == [(f"thread.md:{where}", "crash", line) for where, line in lines.items()]
 
 

@@ -19,7 +19,7 @@ def echoed(statement: Statement) -> Statement:
             lines = statement.text.encode().split(b"\n")  # Columns count bytes.
             insert(lines, last.end_lineno or 0, last.end_col_offset or 0, closing)
             insert(lines, last.lineno, last.col_offset, ECHO + opening)
-            return Statement(b"\n".join(lines).decode(), statement.line)
+            return Statement(b"\n".join(lines).decode())
     return statement
 
 

@@ -46,10 +46,8 @@ def with_imports(statements: list[Statement], known: dict[str, str]) -> list[Sta
     missing = sorted(unbound_names(statements) & lines.keys())
     standard = [Statement(lines[name]) for name in missing if name in sys.stdlib_module_names]
     libraries = [Statement(lines[name]) for name in missing if name not in sys.stdlib_module_names]
-    future = sum("from __future__" in statement.text for statement in statements)
-    opening = list(takewhile(lambda s: goes_first(s, set(missing)), statements[future:]))
-    rest = statements[future + len(opening) :]
-    return [*statements[:future], *standard, *opening, *libraries, *rest]
+    opening = list(takewhile(lambda s: goes_first(s, set(missing)), statements))
+    return [*standard, *opening, *libraries, *statements[len(opening) :]]
 
 
 def goes_first(statement: Statement, missing: set[str]) -> bool:

@@ -42,6 +42,8 @@ class Thread:
         self.foundations: dict[Fragment, list[Fragment]] = {}
         for fragment in self.fragments:
             self.foundations[fragment] = self.find_foundations(fragment)
+            if self.lacks_names(fragment) and not has_import(fragment.statements):
+                self.provides[fragment] = set()  # An excerpt would spoil what builds on it.
 
     def scripts(self) -> list[Script]:
         """A block that only prepares for later ones in its post is part of them, and no script itself."""
@@ -74,6 +76,10 @@ class Thread:
             return None
         return completed(fragment, statements)
 
+    def lacks_names(self, fragment: Fragment) -> bool:
+        names = self.needs[fragment] - self.imports.keys() - CUSTOMARY.keys() - {"device"}
+        return not all(self.provider(name, fragment) for name in names)
+
     def find_foundations(self, fragment: Fragment) -> list[Fragment]:
         if fragment.form is Form.COMMAND:
             return []
@@ -86,7 +92,7 @@ class Thread:
     def provider(self, name: str, user: Fragment) -> Fragment | None:
         """The nearest block above that gives the name a value, or else a helper that follows in the post."""
         here = self.position[user]
-        if name in self.imports or (name in CUSTOMARY and name.islower()):
+        if name in self.imports:
             return None
         above = [f for f in reversed(self.fragments[:here]) if name in self.provides[f]]
         below = [f for f in self.post_of[user] if self.position[f] > here and name in self.provides[f]]
@@ -103,7 +109,7 @@ class Thread:
 
 
 def provided_names(fragment: Fragment) -> set[str]:
-    return {name for s in fragment.statements for name in s.binds | changed_names(s)}
+    return {name for s in fragment.statements for name in s.binds | (changed_names(s) - CUSTOMARY.keys())}
 
 
 def demonstration(base: Fragment, user: Fragment) -> list[Statement]:

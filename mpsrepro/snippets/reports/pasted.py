@@ -30,7 +30,7 @@ def whole_script(lines: Sequence[Line], form: Form) -> Fragment | None:
     if not has_code(source) or syntax_error(source):
         return None
     start = next(line.number for line in lines if line.text.strip())
-    return Fragment(start, form, without_results(split_script(source.strip("\n"), start)))
+    return Fragment(start, form, without_results(split_script(source.strip("\n"))))
 
 
 def scan(lines: Sequence[Line], form: Form, *, in_prose: bool) -> list[Fragment]:
@@ -75,7 +75,7 @@ def take(fragment: Fragment, lead: str, piece: Sequence[Line]) -> bool:
         return False
     if error := syntax_error(text):
         return note_broken(fragment, piece, error)
-    statement = Statement(lead + text, piece[0].number)
+    statement = Statement(lead + text)
     # A lone word or `a - b` is code only if the code above knows those names.
     unknown = set() if plausible else statement.reads - ALWAYS_BOUND - {"torch"}
     if not all(any(name in above.binds for above in fragment.statements) for name in unknown):

@@ -41,7 +41,7 @@ def is_result(statement: Statement, callables: set[str]) -> bool:
     match statement.nodes:
         case [ast.AnnAssign(value=None)]:
             return True
-        case [ast.Expr(ast.Constant(str()))]:
+        case [ast.Expr(ast.Constant(str()) | ast.BinOp())]:
             return False
         case [ast.Expr(ast.Name(word))] if word in ("Output", "Result", "OK", "Done", "FAILED", "Killed"):
             return True

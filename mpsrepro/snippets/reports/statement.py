@@ -20,7 +20,6 @@ SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign)
 class Statement:
     text: str
     """With the comments and blank lines above it. `a; b` is one statement here."""
-    line: int = 0
 
     @cached_property
     def nodes(self) -> list[ast.stmt]:
@@ -85,14 +84,25 @@ def unbound_names(statements: Iterable[Statement]) -> set[str]:
     return (missing | (later - bound)) - ALWAYS_BOUND
 
 
-def split_script(source: str, first_line: int = 1) -> list[Statement]:
+def split_script(source: str) -> list[Statement]:
     """Cuts valid Python so that joining the texts with newlines gives it back."""
     lines = source.split("\n")
     nodes = Statement(source).nodes
     ends = [a.end_lineno or 0 for a, b in pairwise(nodes) if b.lineno != a.end_lineno]
     spans = zip([0, *ends], [*ends, len(lines)], strict=True)
-    return [Statement("\n".join(lines[start:end]), first_line + start) for start, end in spans]
+    return [Statement("\n".join(lines[start:end])) for start, end in spans]
 
 
-def join_script(statements: Iterable[Statement]) -> str:
-    return "\n".join(statement.text for statement in statements).strip("\n") + "\n"
+def join_script(statements: list[Statement]) -> str:
+    """Imports from `__future__` go back to the top, where only a docstring may stand above them."""
+
+    def opens(statement: Statement) -> bool:
+        match statement.nodes:
+            case [ast.ImportFrom("__future__"), *_]:
+                return True
+            case [ast.Expr(ast.Constant(str()))]:
+                return statement is statements[0]
+        return False
+
+    ordered = sorted(statements, key=lambda statement: not opens(statement))
+    return "\n".join(statement.text for statement in ordered).strip("\n") + "\n"

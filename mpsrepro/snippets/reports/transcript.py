@@ -43,7 +43,7 @@ def read_session(lines: Sequence[Line]) -> Fragment:
         if error := syntax_error(text):
             note_broken(fragment, piece, error)
         elif not LEAVING.fullmatch(text.strip()):
-            fragment.statements.append(Statement(text, piece[0].number))
+            fragment.statements.append(Statement(text))
     fragment.statements = [echoed(statement) for statement in without_results(fragment.statements)]
     return fragment
 

@@ -31,37 +31,40 @@ class {CASE}(unittest.TestCase):
 USUAL_ARGUMENTS = {"self": f"{CASE}()", "device": '"mps"', "dtype": "torch.float32"}
 RUNNERS = {"main", "run_tests"}
 
+Calls = dict[ast.FunctionDef, str]
+
 
 def with_calls(statements: list[Statement]) -> list[Statement]:
-    nodes = [node for statement in statements for node in statement.nodes]
     used = {name for statement in statements for name in statement.reads | statement.reads_later}
-    functions = [node for node in nodes if isinstance(node, ast.FunctionDef) and node.name not in used]
-    tests = [function for function in functions if function.name.startswith("test")]
-    if not tests and not any(map(does_work, statements)):
-        tests = [function for function in functions[-1:] if function.name not in ("forward", "__init__")]
-    calls = {test.name: call for test in tests if (call := call_of(test, test.name, USUAL_ARGUMENTS))}
-    lines = list(calls.values())
-    if any(CASE in call for call in lines):
-        helpers = [f.name for f in functions if f.name not in calls and parameters(f)[:1] == ["self"]]
-        lines[:0] = [f"{CASE}.{name} = {name}" for name in helpers]
+    unused = [node for s in statements for node in s.nodes if getattr(node, "name", None) not in used]
+    functions = [node for node in unused if isinstance(node, ast.FunctionDef)]
+    calls = function_calls(functions, nothing_runs=not any(map(does_work, statements)))
+    helpers = [f.name for f in functions if f not in calls and parameters(f)[:1] == ["self"]]
+    lines = [f"{CASE}.{name} = {name}" for name in helpers if calls]
     if not any(isinstance(n, ast.Call) and called_name(n) in RUNNERS for s in statements for n in s.walk()):
-        classes = [node for node in nodes if isinstance(node, ast.ClassDef) and node.name not in used]
-        lines += [line for node in classes for line in method_calls(node)]
-    if not lines:
+        calls |= {
+            t: call for node in unused if isinstance(node, ast.ClassDef) for t, call in method_calls(node)
+        }
+    if not calls:
         return statements
-    return with_case(
-        [*(undecorated(s, set(calls)) for s in statements), *split_script("\n\n" + "\n".join(lines))]
-    )
+    definitions = [undecorated(statement, calls) for statement in statements]
+    return with_case([*definitions, *split_script("\n".join(["", "", *lines, *calls.values()]))])
 
 
-def method_calls(test_class: ast.ClassDef) -> Iterator[str]:
-    methods = [node for node in test_class.body if isinstance(node, ast.FunctionDef)]
-    for method in methods:
-        call = call_of(method, f"{test_class.name}.{method.name}", USUAL_ARGUMENTS | {"self": "case"})
-        if call and method.name.startswith("test"):
-            yield f"case = {test_class.name}()"
-            yield from ("case.setUp()" for other in methods if other.name == "setUp")
-            yield call
+def function_calls(functions: list[ast.FunctionDef], *, nothing_runs: bool) -> Calls:
+    tests = [function for function in functions if function.name.startswith("test")]
+    if nothing_runs and not tests:
+        tests = [function for function in functions[-1:] if "self" not in parameters(function)]
+    return {test: call for test in tests if (call := call_of(test, test.name, USUAL_ARGUMENTS))}
+
+
+def method_calls(test_class: ast.ClassDef) -> Iterator[tuple[ast.FunctionDef, str]]:
+    methods = {node.name: node for node in test_class.body if isinstance(node, ast.FunctionDef)}
+    start = f"case = {test_class.name}()\n" + ("case.setUp()\n" if "setUp" in methods else "")
+    for name, method in methods.items():
+        call = call_of(method, f"{test_class.name}.{name}", USUAL_ARGUMENTS | {"self": "case"})
+        if call and name.startswith("test_"):
+            yield method, start + call
 
 
 def parameters(function: ast.FunctionDef) -> list[str]:
@@ -91,15 +94,13 @@ def parametrised(test: ast.FunctionDef) -> Iterator[tuple[str, str]]:
                 yield "dtype", ast.unparse(ast.List(dtypes))
 
 
-def undecorated(statement: Statement, tests: set[str]) -> Statement:
+def undecorated(statement: Statement, calls: Calls) -> Statement:
     """A test's decorators skip it, expect its failure or list its arguments. Only torch's own stay."""
-    match statement.nodes:
-        case [ast.FunctionDef(name) as test] if name in tests:
-            theirs = [d for d in test.decorator_list if not ast.unparse(d).startswith("torch.")]
-            cut = {number for d in theirs for number in range(d.lineno, (d.end_lineno or 0) + 1)}
-            lines = enumerate(statement.text.split("\n"), 1)
-            return Statement("\n".join(text for number, text in lines if number not in cut), statement.line)
-    return statement
+    tests = [node for node in statement.walk() if isinstance(node, ast.FunctionDef) and node in calls]
+    theirs = [d for test in tests for d in test.decorator_list if not ast.unparse(d).startswith("torch.")]
+    cut = {number for d in theirs for number in range(d.lineno, (d.end_lineno or 0) + 1)}
+    lines = enumerate(statement.text.split("\n"), 1)
+    return Statement("\n".join(text for number, text in lines if number not in cut))
 
 
 def with_case(statements: list[Statement]) -> list[Statement]:
