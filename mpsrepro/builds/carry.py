@@ -56,7 +56,13 @@ class Cargo:
 
     @property
     def readable(self) -> list[str]:
-        return [*self._users.path, *map(str, self.projects.values()), str(self._site)]
+        path = self._users.path
+        hooked = [
+            p
+            for p in self.projects.values()
+            if not any(Path(f).is_relative_to(p) for f in path if f not in self._users.sites)
+        ]
+        return [*path, *map(str, hooked), str(self._site)]
 
     def fill(self, environment: Path) -> None:
         self._link_packages(next(environment.glob("lib/python*/site-packages")))

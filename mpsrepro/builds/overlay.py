@@ -6,8 +6,8 @@ lacking, keeps the versions that are there where it can, and has to fit everythi
 
 import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from msgspec import Struct
@@ -27,6 +27,8 @@ from mpsrepro.data.build import Sources
 from mpsrepro.errors import BuildUnavailable
 
 _STUB = "mpsrepro-stub"
+_NEVER_BUILT = ("numpy", *COMPANIONS)
+_Install = Callable[[Sequence[str]], None]
 
 
 class Overlays(Struct, frozen=True, kw_only=True):
@@ -35,33 +37,29 @@ class Overlays(Struct, frozen=True, kw_only=True):
     python: Interpreter
     torch: Version
     sources: Sources
+    nightly: bool
+    """Whether the nightly index is asked too."""
     holds: ExitStack
     work: Work
 
-    def resolved(
-        self, required: Sequence[str], wanted: Sequence[str], present: Mapping[str, Package]
-    ) -> Entry:
-        """`required`, and as many of `wanted` as can be had, with the dependencies that are not `present`."""
+    def required(self, requirements: Sequence[str], present: Mapping[str, Package]) -> Entry:
+        """These, with the dependencies that are not `present`."""
 
         def fill(site: Path) -> list[str]:
-            constraints = site.parent / "constraints.txt"
-            constraints.write_text("\n".join(constraints_for(self.torch)))
-            for package in present.values():
-                if package.name != "torch":
-                    _write_stub(site, package.name, package.version, _of_its_extras(package))
-            torch_stub = _write_stub(site, "torch", str(self.torch), [])
-            options = ["--constraints", str(constraints), "--only-binary", ",".join(("numpy", *COMPANIONS))]
-            if required:
-                self._install([*options, *required], site)
-            missing = _try_each(wanted, lambda names: self._install([*options, *required, *names], site))
-            if not torch_stub.exists():
-                raise BuildUnavailable(f"{', '.join(required)} would replace the torch under test")
-            for stub in list(site.glob(f"*.dist-info/{_STUB}")):
-                shutil.rmtree(stub.parent)
-            return missing
+            with self._fitted_to(present, site) as install:
+                install(requirements)
+            return []
 
-        what = (requirements_fingerprint(required), wanted, self.torch, sorted(map(repr, present.values())))
-        return self._obtain([*required, *wanted], what, fill)
+        return self._obtain(requirements, self._circumstances(requirements, present), fill)
+
+    def if_available(self, requirements: Sequence[str], present: Mapping[str, Package]) -> Entry:
+        """As many of these as can be had. A repro that needs one of the others is a `skip`."""
+
+        def fill(site: Path) -> list[str]:
+            with self._fitted_to(present, site) as install:
+                return _try_each(requirements, install)
+
+        return self._obtain(requirements, ("optional", self._circumstances(requirements, present)), fill)
 
     def copies(self, packages: Sequence[Package]) -> Entry:
         """The same versions for this Python, where the index has a wheel of them."""
@@ -72,11 +70,32 @@ class Overlays(Struct, frozen=True, kw_only=True):
 
         return self._obtain(pins, pins, fill)
 
+    def _circumstances(self, requirements: Sequence[str], present: Mapping[str, Package]) -> object:
+        return requirements_fingerprint(requirements), self.torch, sorted(map(repr, present.values()))
+
+    @contextmanager
+    def _fitted_to(self, present: Mapping[str, Package], site: Path) -> Iterator[_Install]:
+        constraints = site.parent / "constraints.txt"
+        constraints.write_text("\n".join(constraints_for(self.torch)))
+        for package in present.values():
+            if package.name != "torch":
+                _write_stub(site, package.name, package.version, _of_its_extras(package))
+        torch_stub = _write_stub(site, "torch", str(self.torch), [])
+        # uv splits the path of a constraints file at spaces.
+        options = [
+            f"--constraints={constraints.as_uri()}",
+            *(f"--only-binary={name}" for name in _NEVER_BUILT),
+        ]
+        yield lambda requirements: self._install([*options, *requirements], site)
+        if not torch_stub.exists():
+            raise BuildUnavailable("a requirement would replace the torch under test")
+        for stub in list(site.glob(f"*.dist-info/{_STUB}")):
+            shutil.rmtree(stub.parent)
+
     def _obtain(self, names: Sequence[str], what: object, fill: Callable[[Path], list[str]]) -> Entry:
         key = f"packages-{digest(what, self.python.abi)}"
-        title = without_logins(
-            ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
-        )
+        first = without_logins(names[0])
+        title = f"{first} and {len(names) - 1} more" if names[1:] else first
 
         def make(folder: Path) -> Manifest:
             site = folder / "site"
@@ -90,11 +109,11 @@ class Overlays(Struct, frozen=True, kw_only=True):
         return store.obtain(key, make, self.holds, self.work)
 
     def _install(self, arguments: Sequence[str], site: Path) -> None:
-        env = uv.uv_environment(self.sources, nightly=self.torch.is_devrelease)
+        env = uv.uv_environment(self.sources, nightly=self.nightly)
         uv.install(arguments, site, self.python.base, env, self.work)
 
 
-def _try_each(names: Sequence[str], install: Callable[[Sequence[str]], None]) -> list[str]:
+def _try_each(names: Sequence[str], install: _Install) -> list[str]:
     """Install all that can be, by halving the list around those that cannot. Returns the latter."""
     try:
         if names:

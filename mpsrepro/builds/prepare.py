@@ -18,7 +18,7 @@ from mpsrepro.builds.pruning import prune, size_cap
 from mpsrepro.builds.requirements import without_torch
 from mpsrepro.builds.store import Entry, Manifest
 from mpsrepro.builds.stored_torch import obtain_torch
-from mpsrepro.builds.ties import is_gpu_library, numpy_for
+from mpsrepro.builds.ties import COMPANIONS, is_gpu_library
 from mpsrepro.builds.work import Work
 from mpsrepro.data.build import Build, Environment, Sources
 from mpsrepro.errors import BuildUnavailable
@@ -43,83 +43,90 @@ def prepare(
 ) -> Prepared:
     """Everything in the result is held until `holds` closes."""
     cap, before = size_cap(), set(store.keys())
-    assemble = _installed if build.origin == "installed" else _stored
-    prepared = assemble(build, without_torch(requirements), sources, holds, work)
+    assembly = _Assembly(build, without_torch(requirements), sources, holds, work)
+    prepared = assembly.installed() if build.origin == "installed" else assembly.stored()
     if not before.issuperset(entry.key for entry in prepared.entries):
         prune(cap, work)
     return prepared
 
 
-def _installed(
-    build: Build, requirements: Sequence[str], sources: Sources, holds: ExitStack, work: Work
-) -> Prepared:
-    python = with_torch(build.location or default_python(sources))
-    present = packages_in(python.path)
-    if all(is_met(text, present) for text in requirements):
-        return Prepared(Environment(python=python.python), ())
-    overlays = Overlays(
-        python=python, torch=_torch_version(python, present), sources=sources, holds=holds, work=work
-    )
-    overlay = overlays.resolved(requirements, [], present)
-    return Prepared(Environment(python=python.python, overlays=(str(overlay.site),)), (overlay,))
+class _Assembly(Struct, frozen=True):
+    build: Build
+    requirements: list[str]
+    sources: Sources
+    holds: ExitStack
+    work: Work
 
+    def installed(self) -> Prepared:
+        python = with_torch(self.build.location or default_python(self.sources))
+        present = packages_in(python.path)
+        if all(is_met(text, present) for text in self.requirements):
+            return Prepared(Environment(python=python.python), ())
+        layer = self._overlays(python, _torch_version(python, present)).required(self.requirements, present)
+        return Prepared(Environment(python=python.python, overlays=(str(layer.site),)), (layer,))
 
-def _stored(
-    build: Build, requirements: Sequence[str], sources: Sources, holds: ExitStack, work: Work
-) -> Prepared:
-    torch, python = obtain_torch(build, sources, holds, work)
-    users = inspect(users_python(sources))
-    cargo = Cargo(users, torch.site, python)
-    version = Version(cargo.torch.version)
-    overlays = Overlays(python=python, torch=version, sources=sources, holds=holds, work=work)
-    layers = [overlays.copies(cargo.to_reinstall)] if cargo.to_reinstall else []
-    present = packages_in([torch.site]) | cargo.linked | packages_in(layer.site for layer in layers)
-    needs = [
-        str(r)
-        for r in cargo.torch.needs(python)
-        if not is_gpu_library(r.name) and not is_met(str(r), present)
-    ]
-    required = [*needs, *requirements] if needs or not all(is_met(r, present) for r in requirements) else []
-    wanted = [*cargo.companions, *([] if "numpy" in present else [str(numpy_for(version))])]
-    if required or wanted:
-        layers.insert(0, overlays.resolved(required, wanted, present))
-    view = _view(torch, users, python, cargo, sources, holds, work)
-    environment = Environment(
-        python=str(view.folder / "venv" / "bin" / "python"),
-        overlays=tuple(str(layer.site) for layer in layers),
-        readable=tuple(cargo.readable),
-        expected_version=version.public,
-        commit=build.commit,
-    )
-    return Prepared(environment, (*layers, view, torch))
+    def stored(self) -> Prepared:
+        torch, python = obtain_torch(self.build, self.sources, self.holds, self.work)
+        users = inspect(users_python(self.sources))
+        cargo = Cargo(users, torch.site, python)
+        layers = self._layers(torch, python, cargo)
+        view = self._view(torch, python, users, cargo)
+        environment = Environment(
+            python=str(view.folder / "venv" / "bin" / "python"),
+            overlays=tuple(str(layer.site) for layer in layers if layer.manifest.sizes),
+            readable=tuple(cargo.readable),
+            expected_version=Version(cargo.torch.version).public,
+            commit=self.build.commit,
+        )
+        return Prepared(environment, (*layers, view, torch))
 
+    def _layers(self, torch: Entry, python: Interpreter, cargo: Cargo) -> list[Entry]:
+        """What cannot be linked, the first on `PYTHONPATH` first. Each is fitted to all that is behind it."""
+        version = Version(cargo.torch.version)
+        overlays = self._overlays(python, version)
+        present = packages_in([torch.site]) | cargo.linked
+        layers: list[Entry] = []
 
-def _view(
-    torch: Entry,
-    users: Interpreter,
-    python: Interpreter,
-    cargo: Cargo,
-    sources: Sources,
-    holds: ExitStack,
-    work: Work,
-) -> Entry:
-    def make(folder: Path) -> Manifest:
-        arguments: list[str | Path] = [
-            "venv",
-            "--no-project",
-            "--relocatable",
-            "--python",
-            python.base,
-            folder / "venv",
-        ]
-        uv.run_uv(arguments, uv.uv_environment(sources), work)
-        cargo.fill(folder / "venv")
-        return Manifest(
-            kind="environment", title=f"{torch.manifest.title} with {users.python}", owner=torch.key
+        def add(layer: Entry) -> None:
+            layers.insert(0, layer)
+            present.update(packages_in([layer.site]))
+
+        if cargo.to_reinstall:
+            add(overlays.copies(cargo.to_reinstall))
+        needs = [str(need) for need in cargo.torch.needs(python) if not is_gpu_library(need.name)]
+        if not all(is_met(text, present) for text in (*needs, *self.requirements)):
+            add(overlays.required([*self.requirements, *needs], present))
+        if wanted := [name for name in (*cargo.companions, "numpy") if name not in present]:
+            add(overlays.if_available(wanted, present))
+        return layers
+
+    def _overlays(self, python: Interpreter, torch: Version) -> Overlays:
+        # A nightly that is a file, or installed, needs the nightly index only for its companions.
+        has_companion = any(text.lower().startswith(COMPANIONS) for text in self.requirements)
+        may_ask = bool(self.sources.nightly_url) or not self.sources.index_url
+        nightly = self.build.origin == "nightly" or (torch.is_devrelease and has_companion and may_ask)
+        return Overlays(
+            python=python,
+            torch=torch,
+            nightly=nightly,
+            sources=self.sources,
+            holds=self.holds,
+            work=self.work,
         )
 
-    key = f"environment-{digest(torch.key, python.base, python.version, environment_fingerprint(users))}"
-    return store.obtain(key, make, holds, work)
+    def _view(self, torch: Entry, python: Interpreter, users: Interpreter, cargo: Cargo) -> Entry:
+        def make(folder: Path) -> Manifest:
+            manifest = Manifest(kind="environment", title=users.python, owner=torch.key)
+            for outdated in store.entries():
+                if outdated.manifest == manifest:
+                    store.remove(outdated.key)
+            options = ["--no-project", "--relocatable", "--python", python.base]
+            uv.run_uv(["venv", *options, folder / "venv"], uv.uv_environment(self.sources), self.work)
+            cargo.fill(folder / "venv")
+            return manifest
+
+        key = f"environment-{digest(torch.key, python.base, python.version, environment_fingerprint(users))}"
+        return store.obtain(key, make, self.holds, self.work)
 
 
 def _torch_version(python: Interpreter, present: dict[str, Package]) -> Version:

@@ -1,20 +1,18 @@
 """One entry in the store for each wheel of torch: found there, or fetched and installed."""
 
-import zipfile
-import zlib
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from mpsrepro.builds import store, uv
-from mpsrepro.builds.bytecode import precompile
+from mpsrepro.builds import store
+from mpsrepro.builds.download import fetch
 from mpsrepro.builds.fingerprint import digest, wheel_fingerprint
 from mpsrepro.builds.interpreter import Interpreter, inspect, users_python
-from mpsrepro.builds.packages import Package, packages_in, sizes_in
+from mpsrepro.builds.listing import wheels_of
+from mpsrepro.builds.packages import sizes_in
 from mpsrepro.builds.pythons import choose
 from mpsrepro.builds.settings import nightly_index, release_index, user_settings, without_logins
 from mpsrepro.builds.store import Entry, Manifest
-from mpsrepro.builds.ties import is_gpu_library
+from mpsrepro.builds.unpack import unpack
 from mpsrepro.builds.wheels import Wheel, wheel_at
 from mpsrepro.builds.work import Work
 from mpsrepro.data.build import Build, Origin, Sources
@@ -83,8 +81,6 @@ def _is_offered(build: Build, abi: str, sources: Sources) -> bool:
 def _offered(build: Build, sources: Sources) -> list[Wheel]:
     if build.origin == "wheel":
         return [wheel_at(Path(build.location or ""))]
-    from mpsrepro.builds.listing import wheels_of
-
     if wheels := wheels_of(build, sources):
         return wheels
     raise BuildUnavailable(f"{_index_name(build.origin, sources)} has no wheel of it for this machine")
@@ -92,56 +88,28 @@ def _offered(build: Build, sources: Sources) -> list[Wheel]:
 
 def _fetched(build: Build, sources: Sources, holds: ExitStack, work: Work) -> Entry:
     source = source_of(build, sources)
-    produce: Callable[[Path, str], Path]
-    if build.origin == "source":
-        from mpsrepro.builds.source.building import build_wheel
-
-        key = f"torch-{digest(source)}"
-
-        def produce(folder: Path, key: str) -> Path:
-            return build_wheel(build, sources, folder, work.progress, work.cancelled)
-    else:
-        wheel, _ = choose(_offered(build, sources), sources, work)
-        key = f"torch-{digest(source, wheel.filename)}"
-
-        def produce(folder: Path, key: str) -> Path:
-            from mpsrepro.builds.download import fetch
-
-            return fetch(wheel, folder, sources, work, key)
+    offer = None if build.origin == "source" else choose(_offered(build, sources), sources, work)[0]
+    key = f"torch-{digest(source, offer and offer.filename)}"
 
     def make(folder: Path) -> Manifest:
         store.remove_leftovers()
-        with work.step(key, f"getting torch {build.label}"), store.scratch(key) as downloads:
-            path = produce(downloads, key)
-            work.progress(Activity(key=key, text=f"installing torch {wheel_at(path).version}"))
-            _install(path, folder / "site", build, sources, work)
-        title = f"torch {wheel_at(path).version}"
+        with work.step(key, f"getting torch {build.label}"), store.scratch(key) as scratch:
+            wheel = (
+                fetch(offer, scratch, sources, work, key) if offer else _built(build, scratch, sources, work)
+            )
+            title = f"torch {wheel_at(wheel).version}"
+            work.progress(Activity(key=key, text=f"installing {title}"))
+            unpack(wheel, folder / "site", sources, work, nightly=build.origin == "nightly")
         sizes = sizes_in(folder / "site")
-        return Manifest(kind="torch", title=title, build=build, source=source, wheel=path.name, sizes=sizes)
+        return Manifest(kind="torch", title=title, build=build, source=source, wheel=wheel.name, sizes=sizes)
 
     return store.obtain(key, make, holds, work)
 
 
-def _install(wheel: Path, site: Path, build: Build, sources: Sources, work: Work) -> None:
-    """Only GPU libraries have to lie beside torch. Its other dependencies are carried, where they fit."""
-    python = choose([wheel_at(wheel)], sources, work)[1]
-    needs = _package_in(wheel, site.parent).needs(python)
-    alone = not any(is_gpu_library(requirement.name) for requirement in needs)
-    env = uv.uv_environment(sources, nightly=build.origin == "nightly")
-    uv.install([wheel, *(["--no-deps"] if alone else [])], site, python.base, env, work)
-    names = packages_in([site])["torch"].top_level
-    precompile([site / name for name in sorted(names)], python.base, work)
+def _built(build: Build, folder: Path, sources: Sources, work: Work) -> Path:
+    from mpsrepro.builds.source.building import build_wheel
 
-
-def _package_in(wheel: Path, folder: Path) -> Package:
-    try:
-        with zipfile.ZipFile(wheel) as archive:
-            (name,) = (
-                n for n in archive.namelist() if n.count("/") == 1 and n.endswith(".dist-info/METADATA")
-            )
-            return Package(Path(archive.extract(name, folder / "metadata")).parent)
-    except (zipfile.BadZipFile, zlib.error, ValueError) as error:
-        raise BuildUnavailable(f"{wheel.name} is corrupt: {error}") from error
+    return build_wheel(build, sources, folder, work.progress, work.cancelled)
 
 
 def _from_index(origin: Origin, sources: Sources) -> list[Entry]:

@@ -22,10 +22,13 @@ def numpy_for(torch: Version) -> Requirement:
 
 
 def constraints_for(torch: Version) -> list[str]:
-    """A companion's own pin picks its version. These keep the resolver from one that has no pin."""
+    """A companion's own pin picks its version. These keep the resolver from one that has no pin.
+
+    A bound that names a pre-release is what lets uv consider nightlies of that package, and of no other.
+    """
     return [
         f"torch=={torch}",
         str(numpy_for(torch)),
-        "torchvision>=0.3",
-        f"torchaudio<{torch.major}.{torch.minor + 1}",
+        "torchvision>=0.3.dev0" if torch.is_devrelease else "torchvision>=0.3",
+        f"torchaudio<{torch.major}.{torch.minor + 1}" + (",>=0.dev0" if torch.is_devrelease else ""),
     ]

@@ -96,8 +96,8 @@ def _table(items: list[Item]) -> Table:
     table.add_column("Python")
     table.add_column("Size", justify="right")
     table.add_column("Last used", no_wrap=True)
-    table.add_column("Id", overflow="fold", style="dim")
     for item in items:
         used = "in use" if item.in_use else f"{datetime.fromisoformat(item.last_used):%Y-%m-%d %H:%M}"
-        table.add_row(plain(item.name), item.python, format_size(item.size), used, plain(item.id))
+        name = item.name if item.kind == "torch" else f"{item.id}: {item.name}"
+        table.add_row(plain(name), item.python, format_size(item.size), used)
     return table
