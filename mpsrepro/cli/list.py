@@ -1,13 +1,16 @@
+"""Written without rich, whose import would take longer than all the rest."""
+
+import json
 import re
 
 import click
 from msgspec import structs
-from rich.table import Column, Table
 
-from mpsrepro.cli.output import counted, out, plain, print_json
+from mpsrepro.data.repro import Repro
 from mpsrepro.snippets.catalogue import catalogue
 
 _PYTORCH_THREAD = re.compile(r"https://github\.com/pytorch/pytorch/(?:issues|pull)/")
+_HEADINGS = ("name", "expect", "upstream", "title")
 
 
 @click.command()
@@ -16,15 +19,21 @@ def command(as_json: bool) -> None:
     """Show the catalogue of known bugs. Every command takes one of these names as its TARGET."""
     repros = catalogue()
     if as_json:
-        print_json({"repros": [{"name": r.name, "path": r.path, **structs.asdict(r.header)} for r in repros]})
+        entries = [{"name": r.name, "path": r.path, **structs.asdict(r.header)} for r in repros]
+        click.echo(json.dumps({"schema": 1, "repros": entries}, indent=2))
         return
-    name, expect, upstream = (Column(title, no_wrap=True) for title in ("name", "expect", "upstream"))
-    table = Table(name, expect, upstream, "title", box=None, pad_edge=False, header_style="dim")
-    for repro in repros:
-        header = repro.header
-        thread = _PYTORCH_THREAD.sub("#", header.upstream or "")
-        table.add_row(
-            plain(repro.name, "bold"), *map(plain, (header.expect or "", thread, header.title or ""))
-        )
-    out.print(table)
-    out.print(f"\n{counted(len(repros), 'repro')}. `mpsrepro run` runs them all, `mpsrepro run NAME` one.")
+    rows = [_HEADINGS, *map(_row, repros)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.secho("  ".join(map(str.ljust, row, widths)).rstrip(), dim=row is _HEADINGS)
+    click.echo(f"\n`mpsrepro run` runs all {len(repros)}, and `mpsrepro run NAME` one.")
+
+
+def _row(repro: Repro) -> tuple[str, str, str, str]:
+    header = repro.header
+    return (
+        repro.name,
+        header.expect or "",
+        _PYTORCH_THREAD.sub("#", header.upstream or ""),
+        header.title or "",
+    )
