@@ -20,6 +20,8 @@ class Lab:
     build: Build
     options: Options
     progress: Progress = no_progress
+    good: Build | None = None
+    """A build on which the repro passes."""
     best: Reduction | None = None
     """What is left to show after Ctrl-C. It has been seen to fail."""
 

@@ -42,7 +42,7 @@ class Reduction(Struct, frozen=True, kw_only=True):
         if not self.conditions:
             return None
         needs = listed([condition.needs for condition in self.conditions], "and")
-        passes = ", or ".join(condition.otherwise for condition in self.conditions)
+        passes = ", or ".join(condition.otherwise for condition in reversed(self.conditions))
         return f"needs {needs}; passes {passes}"
 
     def as_repro(self) -> Repro:

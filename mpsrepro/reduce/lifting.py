@@ -1,0 +1,111 @@
+"""From a failing op to a short script: lift it out, shrink it, and see the script fail in fresh processes."""
+
+from typing import NamedTuple
+
+from msgspec import structs
+
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Repro
+from mpsrepro.reduce.conditions import find_conditions
+from mpsrepro.reduce.evidence import FailingCall
+from mpsrepro.reduce.lab import Lab
+from mpsrepro.reduce.oracle import HANG_SECONDS, Oracle
+from mpsrepro.reduce.result import NAME, Reduction
+from mpsrepro.reduce.shrink import shrink
+from mpsrepro.reduce.starts import REPEATS, find_start
+from mpsrepro.scripting.case import Case
+from mpsrepro.scripting.script import write_script, write_test_body
+from mpsrepro.trial.same_failure import same_failure
+from mpsrepro.trial.watched import found_by_watching
+
+_CONFIRMATIONS = 4
+_CONFIRMED_HANG_SECONDS = 4 * HANG_SECONDS
+_UNCONFIRMED = "It failed among other candidates, and was not yet run in a process of its own."
+
+
+class _Confirmation(NamedTuple):
+    outcome: Outcome | None
+    """Set if every run failed as the original did."""
+    is_flaky: bool
+
+
+def lift_call(lab: Lab, evidence: FailingCall, failure: Outcome) -> Reduction | None:
+    """The op as the program called it, unshrunk. None if it does not fail so outside the program."""
+    start = find_start(lab, evidence, failure)
+    outcome = start and _confirm(*start).outcome
+    return _reduction(start[1], outcome) if start and outcome else None
+
+
+def reduce_call(lab: Lab, evidence: FailingCall, failure: Outcome) -> Reduction | None:
+    """None if the op does not fail so outside the program."""
+    start = find_start(lab, evidence, failure)
+    if start is None:
+        return None
+    oracle, first = start
+    while True:
+        case = _shrunk(oracle, first)
+        outcome, is_flaky = _confirm(oracle, case)
+        if outcome:
+            return _explained(oracle, case, outcome)
+        if is_flaky and first.repeats < REPEATS[-1]:
+            first = first.but(repeats=next(repeats for repeats in REPEATS if repeats > first.repeats))
+        elif not oracle.isolated:  # it was another candidate that made this one fail
+            oracle.isolated = True
+        else:
+            break
+    outcome = _confirm(oracle, first).outcome
+    lab.best = _reduction(first, outcome, "Smaller versions did not fail reliably.") if outcome else None
+    return lab.best
+
+
+def _shrunk(oracle: Oracle, first: Case) -> Case:
+    def first_failing(case: Case, candidates: list[Case]) -> Case | None:
+        elements = sum(operand.size for operand in case.operands)
+        oracle.lab.say(f"shrinking {case.calls[-1].op}: {elements:,} elements")
+        oracle.lab.best = _reduction(case, _as_expected(oracle.failure), _UNCONFIRMED)
+        return oracle.first_failing(candidates, isolated=len(case.calls) > 1)
+
+    return shrink(first, first_failing)
+
+
+def _as_expected(failure: Outcome) -> Outcome:
+    """What is known of a candidate that was seen to fail in the same way."""
+    same = ("device", "build", "verdict", "signature", "signal", "family", "machine")
+    op = failure.op and structs.replace(failure.op, inputs=())
+    return Outcome(repro=NAME, op=op, failures=1, **{name: getattr(failure, name) for name in same})
+
+
+def _explained(oracle: Oracle, case: Case, outcome: Outcome) -> Reduction:
+    oracle.lab.best = reduction = _reduction(case, outcome)
+    oracle.lab.say("finding the conditions that matter")
+    return structs.replace(reduction, conditions=find_conditions(oracle, case))
+
+
+def _confirm(oracle: Oracle, case: Case) -> _Confirmation:
+    """Each run is untouched, as under plain `python`. The first is then repeated watched, to name the op."""
+    lab, failure, script = oracle.lab, oracle.failure, write_script(case)
+    lab.say("running the script afresh")
+    repro, runs, timeout = Repro(name=NAME, source=script.source, files=script.files), _CONFIRMATIONS, None
+    if failure.verdict == "timeout":
+        runs, timeout = 1, min(lab.options.timeout or _CONFIRMED_HANG_SECONDS, _CONFIRMED_HANG_SECONDS)
+    settings = {"device": case.device, "timeout": timeout or lab.options.timeout, "leak": False}
+    first, *others = lab.run_all(
+        lab.trial(repro, run, watch="off" if run else "second", **settings) for run in range(runs)
+    )
+    is_same = same_failure(failure, first, same_source=False) and not found_by_watching(first)
+    repeated = [(other.verdict, other.signature) == (first.verdict, first.signature) for other in others]
+    if is_same and all(repeated):
+        return _Confirmation(structs.replace(first, runs=runs, failures=runs, events=(), files={}), False)
+    return _Confirmation(None, len({outcome.failed for outcome in (first, *others)}) > 1)
+
+
+def _reduction(case: Case, outcome: Outcome, *notes: str) -> Reduction:
+    script = write_script(case)
+    return Reduction(
+        script=script.source,
+        files=script.files,
+        outcome=outcome,
+        method="op",
+        test_body=write_test_body(case),
+        notes=notes,
+    )

@@ -1,0 +1,17 @@
+"""The failing op that an earlier run saved, so that a long program need not be run again."""
+
+from mpsrepro.data.build import Build
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Repro
+from mpsrepro.data.trial import Options
+from mpsrepro.journal import Journal
+from mpsrepro.reduce.evidence import FailingCall
+
+
+def recorded_failure(journal: Journal, repro: Repro, build: Build, options: Options) -> Outcome | None:
+    """The latest that has its op. It may be stale, so nothing rests on it until the op has failed again."""
+    for entry in reversed(journal.outcomes(repro)):
+        is_alike = entry.build == build and entry.options.device == options.device
+        if is_alike and FailingCall.of(entry.outcome):
+            return entry.outcome
+    return None

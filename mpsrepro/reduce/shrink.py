@@ -1,0 +1,110 @@
+"""Make a failing case as small as it will go.
+
+Each round lists every case that one change gives, cheapest first, and takes the first that still fails.
+Only that one ends its process, so a round takes about one. Cost always falls, so the search ends.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from mpsrepro.probe.layouts import View
+from mpsrepro.reduce import simplify, sizes
+from mpsrepro.scripting.case import Case, Code, Operand
+from mpsrepro.scripting.values import MOST_PRINTED, literal
+
+Change = Callable[[Case], Iterable[Case]]
+
+
+def shrink(case: Case, first_failing: Callable[[Case, list[Case]], Case | None]) -> Case:
+    """`first_failing` is given the best case so far, and the candidates."""
+    for changes in ((simplify.with_fewer_calls,), _CHANGES):
+        while smaller := first_failing(case, _cheaper(case, changes)):
+            case = smaller
+    return case
+
+
+def cost(case: Case) -> tuple[float, ...]:
+    operands = case.operands
+    data = [operand.data for operand in operands if operand.data is not None]
+    given = [each.value for call in case.calls for each in call.arguments if not each.is_default]
+    return (
+        len(case.calls),
+        len(data),
+        sum(operand.size for operand in operands),
+        len(operands),
+        sum(len(operand.view.shape) for operand in operands),
+        -len({operand.storage for operand in operands}),
+        sum(_oddness(operand.view) + len(operand.bits) for operand in operands),
+        sum(operand.dtype != "float32" for operand in operands),
+        len(given) + case.equal_nan,
+        sum(simplify.FILLS.index(operand.fill) for operand in operands),
+        sum(map(np.count_nonzero, data)),
+        sum(len(literal(values[values != 0][:MOST_PRINTED])) for values in data),
+        _weight(given),
+    )
+
+
+def _cheaper(case: Case, changes: Iterable[Change]) -> list[Case]:
+    present = cost(case)
+    costed = (
+        (cost(changed), changed) for change in changes for changed in change(case) if _is_whole(changed)
+    )
+    return [changed for _, changed in sorted((c for c in costed if c[0] < present), key=lambda c: c[0])]
+
+
+def _is_whole(case: Case) -> bool:
+    """It still has the tensor that it checks."""
+    return case.subject is None or any(
+        operand.key == case.subject for _, operand in case.calls[-1].operands()
+    )
+
+
+def _all_at_once(case: Case) -> Iterator[Case]:
+    """Most failures need little, and then one of these saves a dozen rounds."""
+    if len(case.calls) > 1:  # each candidate then needs a process
+        yield from (simplify.filled(sizes.capped(case, most), "arange") for most in (2, 3))
+        return
+    small = [sizes.capped(case, most) for most in (1, 2, 3)]
+    for sized, fill in product([*small, case], simplify.FILLS[:-1]):
+        plain = simplify.filled(sized, fill)
+        laid_out = [
+            simplify.with_layouts(simplify.unshared(plain), contiguous_only=each) for each in (True, False)
+        ]
+        for each in (*laid_out, plain):
+            yield from (simplify.with_defaults(each).but(equal_nan=False), each)
+
+
+def _oddness(view: View) -> float:
+    """Each thing that must be spelt counts for one, and larger numbers for a little more."""
+    numbers = [view.lead, view.lead, view.tail]
+    for axis in view.axes:
+        numbers += [axis.step - 1, axis.before, axis.after]
+    moved = sum(position != dim for position, dim in enumerate(view.order))
+    order = 1 if "channels-last" in view.traits else moved
+    return 100 * (view.raw is not None) + order + sum(2 - 1 / abs(number) for number in numbers if number)
+
+
+def _weight(value: Any) -> float:
+    if isinstance(value, list):
+        return sum(1 + _weight(item) for item in value)
+    if type(value) is int:
+        return abs(value) + (value < 0) / 2
+    return 0 if isinstance(value, Operand | Code) else len(literal(value))
+
+
+_CHANGES: tuple[Change, ...] = (
+    _all_at_once,
+    simplify.with_fewer_calls,
+    sizes.shorter,
+    sizes.with_fewer_dimensions,
+    sizes.flattened,
+    simplify.with_plainer_arguments,
+    simplify.with_plainer_sharing,
+    simplify.with_plainer_layouts,
+    simplify.in_float32,
+    simplify.with_plainer_fills,
+    simplify.with_plainer_data,
+)

@@ -1,0 +1,167 @@
+"""Changes that make a case plainer: its calls, arguments, layouts, dtypes and values."""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from mpsrepro.probe.layouts import LAYOUTS, View, contiguous, without_unit_strides
+from mpsrepro.reduce.chunks import chunks
+from mpsrepro.scripting.case import REQUIRED, Argument, Case, Fill, Gradient, Operand, operands_in
+from mpsrepro.scripting.values import MOST_PRINTED, numpy_dtype
+
+FILLS: tuple[Fill, ...] = ("ones", "zeros", "arange", "randn", "rand", "data")
+"""The plainest first."""
+_MOST_ZEROED_CHUNKS = 62
+
+
+def with_fewer_calls(case: Case) -> Iterator[Case]:
+    for start, end in chunks(len(case.calls) - 1):
+        yield case.but(calls=case.calls[:start] + case.calls[end:])
+
+
+def with_plainer_arguments(case: Case) -> Iterator[Case]:
+    yield case.but(equal_nan=False)
+    for position, call in enumerate(case.calls):
+        if call.gradient:
+            yield case.with_call(position, structs.replace(call, gradient=Gradient(call.gradient.of, None)))
+        for index, argument in enumerate(call.arguments):
+            if not argument.is_default:
+                for value in _plainer_values(argument):
+                    yield case.with_call(position, call.with_argument(index, value))
+
+
+def with_defaults(case: Case) -> Case:
+    for position, call in enumerate(case.calls):
+        for index, argument in enumerate(call.arguments):
+            if argument.default != REQUIRED and not argument.written and not operands_in(argument.value):
+                call = call.with_argument(index, argument.default)
+        case = case.with_call(position, call)
+    return case
+
+
+def with_plainer_sharing(case: Case) -> Iterator[Case]:
+    yield unshared(case)
+    for operand in case.operands:
+        yield case.with_operand(operand.key, storage=-1 - operand.key)
+    own = {operand.key for _, operand in case.calls[-1].operands()}
+    for earlier, later in combinations(case.operands, 2):
+        if earlier.key not in own and (earlier.dtype, earlier.view) == (later.dtype, later.view):
+            yield case.map_operands({**{each: each for each in case.operands}, earlier: later}.__getitem__)
+
+
+def unshared(case: Case) -> Case:
+    return case.map_operands(lambda operand: structs.replace(operand, storage=operand.key))
+
+
+def with_plainer_layouts(case: Case) -> Iterator[Case]:
+    for operand in case.operands:
+        yield case.with_operand(operand.key, bits="")
+        yield from (case.with_operand(operand.key, view=view) for view in _plainer_views(operand.view))
+
+
+def with_layouts(case: Case, *, contiguous_only: bool) -> Case:
+    """Every tensor contiguous, or else in the plainest layout of its kind."""
+
+    def plain(operand: Operand) -> Operand:
+        shape, traits = operand.view.shape, () if contiguous_only else operand.view.traits
+        views = (LAYOUTS[trait](shape) for trait in traits if trait in LAYOUTS)
+        return structs.replace(operand, view=next(filter(None, views), contiguous(shape)), bits="")
+
+    return case.map_operands(plain)
+
+
+def in_float32(case: Case) -> Iterator[Case]:
+    yield from (
+        with_dtype(case, dtype, "float32") for dtype in sorted({each.dtype for each in case.operands})
+    )
+    yield from (case.with_operand(operand.key, **_cast(operand, "float32")) for operand in case.operands)
+
+
+def with_dtype(case: Case, old: str, new: str) -> Case:
+    return case.map_operands(
+        lambda each: structs.replace(each, **_cast(each, new)) if each.dtype == old else each
+    )
+
+
+def with_plainer_fills(case: Case) -> Iterator[Case]:
+    for storage in dict.fromkeys(operand.storage for operand in case.operands):
+        yield from (filled(case, fill, storage) for fill in FILLS[:-1])
+
+
+def filled(case: Case, fill: Fill, storage: int | None = None) -> Case:
+    """One storage, or all. Integers beside floats are taken for indices, for which 0 is always valid."""
+    has_floats = any(operand.is_inexact for operand in case.operands)
+
+    def refill(operand: Operand) -> Operand:
+        if storage not in (None, operand.storage):
+            return operand
+        is_index = storage is None and has_floats and not operand.is_inexact
+        return structs.replace(operand, fill="zeros" if is_index else fill, data=None)
+
+    return case.map_operands(refill)
+
+
+def with_plainer_data(case: Case) -> Iterator[Case]:
+    for operand in case.operands:
+        if operand.data is None:
+            continue
+        present = np.flatnonzero(operand.data)
+        for _, (start, end) in zip(range(_MOST_ZEROED_CHUNKS), chunks(len(present)), strict=False):
+            zeroed = operand.data.copy()
+            zeroed.flat[present[start:end]] = 0
+            yield case.with_operand(operand.key, data=zeroed)
+        if operand.data.dtype.kind == "f" and len(present) <= MOST_PRINTED:
+            for digits in (0, 1, 3):
+                rounded = [float(f"{value:.{digits}e}") for value in operand.data.flat]
+                with np.errstate(over="ignore"):
+                    data = np.array(rounded, operand.data.dtype).reshape(operand.data.shape)
+                yield case.with_operand(operand.key, data=data)
+
+
+def _cast(operand: Operand, dtype: str) -> dict[str, Any]:
+    if operand.data is None or dtype == operand.dtype:
+        return {"dtype": dtype}
+    with np.errstate(all="ignore"):
+        return {"dtype": dtype, "data": operand.data.real.astype(numpy_dtype(dtype))}
+
+
+def _plainer_values(argument: Argument) -> Iterator[Any]:
+    value = argument.value
+    if argument.default != REQUIRED:
+        yield argument.default
+    if not isinstance(value, list):
+        yield from _plainer_numbers(value)
+        return
+    yield from (value[:start] + value[end:] for start, end in chunks(len(value)) if end - start < len(value))
+    for index, item in enumerate(value):
+        for number in _plainer_numbers(item):
+            yield [*value[:index], number, *value[index + 1 :]]
+            yield [number if each == item else each for each in value]
+
+
+def _plainer_numbers(value: Any) -> Iterator[Any]:
+    if type(value) is int:
+        yield from (0, 1, 2, value // 2, value - 1)
+    elif type(value) is float and math.isfinite(value):
+        yield from (1.0, 0.0, 0.5, 2.0, float(f"{value:.0e}"), float(f"{value:.2e}"))
+
+
+def _plainer_views(view: View) -> Iterator[View]:
+    shape = view.shape
+    yield contiguous(shape)
+    yield from filter(None, (LAYOUTS[trait](shape) for trait in view.traits if trait in LAYOUTS))
+    yield from (view._replace(lead=0), view._replace(lead=1), view._replace(tail=0))
+    if view.raw is not None:
+        yield without_unit_strides(view)
+        return
+    yield view._replace(order=tuple(sorted(view.order)))
+    for dim, axis in enumerate(view.axes):
+        yield view.with_axis(dim, step=1, before=0, after=0)
+        if axis.step > 2:
+            yield view.with_axis(dim, step=2, after=0)
+        yield from (view.with_axis(dim, before=before) for before in (0, 1, axis.before // 2))
+        yield from (view.with_axis(dim, after=after) for after in (0, 1))

@@ -1,0 +1,158 @@
+"""Changes that make a case's tensors smaller. They are guesses: one that breaks the call is turned down."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import combinations
+from typing import Any
+
+from msgspec import structs
+
+from mpsrepro.probe.layouts import LAYOUTS, View, contiguous
+from mpsrepro.scripting.case import Case, Operand
+
+Place = tuple[int, int]
+"""An operand's key, and one of its dimensions."""
+
+_MOST_PAIRED = 6
+
+
+def places_by_length(case: Case) -> dict[int, list[Place]]:
+    places = defaultdict(list)
+    for operand in case.operands:
+        for dim, length in enumerate(operand.view.shape):
+            places[length].append((operand.key, dim))
+    return places
+
+
+def shorter(case: Case) -> Iterator[Case]:
+    """Dimensions of one length may be tied: all of them, those that broadcast together, or a pair."""
+    ranks = {operand.key: len(operand.view.shape) for operand in case.operands}
+    has_data = any(operand.fill == "data" for operand in case.operands)
+    for length, places in places_by_length(case).items():
+        aligned = defaultdict(list)
+        for key, dim in places:
+            aligned[dim - ranks[key]].append((key, dim))
+        pairs = combinations(places, 2) if len(places) <= _MOST_PAIRED else ()
+        groups = [places, *aligned.values(), *([place] for place in places), *pairs]
+        for group in dict.fromkeys(map(frozenset, groups)):
+            for new in _ladder(length):
+                # The values that matter may lie anywhere.
+                starts = {0, length - new, (length - new) // 2} if has_data else {0}
+                yield from (resized(case, group, new, start) for start in sorted(starts))
+                yield _with_length_replaced(resized(case, group, new), length, new)
+
+
+def capped(case: Case, most: int) -> Case:
+    for length, places in sorted(places_by_length(case).items()):
+        if length > most:
+            case = _with_length_replaced(resized(case, places, most), length, most)
+    return case
+
+
+def resized(case: Case, places: Collection[Place], length: int, start: int = 0) -> Case:
+    def resize(operand: Operand) -> Operand:
+        view, data = operand.view, operand.data
+        for dim in (dim for key, dim in places if key == operand.key):
+            view = view.with_axis(dim, length=length)
+            data = None if data is None else data[(slice(None),) * dim + (slice(start, start + length),)]
+        return structs.replace(operand, view=view, data=data)
+
+    return case.map_operands(resize)
+
+
+def with_fewer_dimensions(case: Case) -> Iterator[Case]:
+    rank = max((len(operand.view.shape) for operand in case.operands), default=0)
+    for dim in range(rank if rank > 1 else 0):
+        highest = [(each.key, dim) for each in case.operands if len(each.view.shape) == rank]
+        from_left = [(each.key, dim) for each in case.operands if len(each.view.shape) > max(dim, 1)]
+        from_right = [(each.key, dim + len(each.view.shape) - rank) for each in case.operands]
+        for places in (highest, from_left, from_right):
+            dropped = _without(case, places)
+            yield from (dropped, _renumbered(dropped, dim, rank))
+    for operand in case.operands if len(case.operands) > 1 else ():
+        yield from (_without(case, [(operand.key, dim)]) for dim in range(len(operand.view.shape)))
+
+
+def flattened(case: Case) -> Iterator[Case]:
+    """With all the elements in one dimension, a threshold can be found to the element."""
+
+    def flatten(operand: Operand) -> Operand:
+        if len(operand.view.shape) < 2:
+            return operand
+        trait = next((each for each in operand.view.traits if each in ("stepped", "offset")), "contiguous")
+        view = LAYOUTS[trait]([operand.size]) or contiguous([operand.size])
+        return structs.replace(
+            operand, view=view, data=None if operand.data is None else operand.data.ravel()
+        )
+
+    flat = case.map_operands(flatten)
+    yield flat.map_values(lambda name, value: 0 if _is_dimension(name) and _is_integer(value) else value)
+
+
+def _ladder(length: int) -> list[int]:
+    """Small lengths, the usual thresholds, and steps that close in on any other."""
+    powers = [1 << exponent for exponent in range(length.bit_length())]
+    rungs = {*powers, *(power + 1 for power in powers), *(length - length // power for power in powers)}
+    return sorted(rung for rung in rungs | {length - 1} if 0 < rung < length)
+
+
+def _with_length_replaced(case: Case, old: int, new: int) -> Case:
+    """In the arguments that repeat a size, and in the indices that lead into it."""
+
+    def replace(name: str, value: Any) -> Any:
+        return new if _is_integer(value) and value == old and not _is_dimension(name) else value
+
+    def wrap(operand: Operand) -> Operand:
+        if operand.data is None or operand.dtype not in ("int32", "int64"):
+            return operand
+        return structs.replace(operand, data=operand.data % new)
+
+    return case.map_values(replace).map_operands(wrap)
+
+
+def _without(case: Case, places: Collection[Place]) -> Case:
+    dims = dict(places)
+
+    def drop(operand: Operand) -> Operand:
+        dim, view = dims.get(operand.key, -1), operand.view
+        if dim < 0 or len(view.shape) < 2 or not view.shape[dim]:
+            return operand
+        order = tuple(other - (other > dim) for other in view.order if other != dim)
+        raw = view.raw and view.raw[:dim] + view.raw[dim + 1 :]
+        lower = View(view.axes[:dim] + view.axes[dim + 1 :], order, view.lead, raw, view.tail)
+        return structs.replace(
+            operand, view=lower, data=None if operand.data is None else operand.data.take(0, dim)
+        )
+
+    return case.map_operands(drop)
+
+
+def _renumbered(case: Case, dropped: int, rank: int) -> Case:
+    """The arguments that count dimensions, or list their sizes, after one is gone."""
+
+    def renumber(dim: int) -> int:
+        return min(dim % rank - (dim % rank > dropped), rank - 2)
+
+    def adjust(name: str, value: Any) -> Any:
+        if _is_integer(value) and _is_dimension(name):
+            return renumber(value)
+        if not (isinstance(value, list) and value and all(map(_is_integer, value))):
+            return value
+        if _is_dimension(name):
+            return [renumber(dim) for dim in value if dim % rank != dropped or len(value) == 1]
+        return value[:dropped] + value[dropped + 1 :] if len(value) == rank else value
+
+    for position, call in enumerate(case.calls):
+        for index, argument in enumerate(call.arguments):
+            if not argument.is_default:
+                call = call.with_argument(index, adjust(argument.name, argument.value))
+        case = case.with_call(position, call)
+    return case
+
+
+def _is_dimension(parameter: str) -> bool:
+    return "dim" in parameter or parameter in ("axis", "source", "destination")
+
+
+def _is_integer(value: Any) -> bool:
+    return type(value) is int

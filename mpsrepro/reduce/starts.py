@@ -1,0 +1,100 @@
+"""The first case that fails outside the program: the op alone, or else repeated, or after earlier calls."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
+
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Repro
+from mpsrepro.reduce.evidence import CallReader, FailingCall, Study
+from mpsrepro.reduce.lab import Lab
+from mpsrepro.reduce.oracle import Oracle, Reference
+from mpsrepro.reduce.result import NAME
+from mpsrepro.scripting.case import Call, Case
+from mpsrepro.trial.watch_log import sent
+
+REPEATS = (200, 5000)
+_MOST_REPEATED_ELEMENTS = 1 << 28
+_DEFAULT_TOLERANCE = (1.3e-6, 1e-5)
+
+
+def find_start(lab: Lab, evidence: FailingCall, failure: Outcome) -> tuple[Oracle, Case] | None:
+    reader = CallReader(_study(lab, evidence), evidence.device)
+    calls = reader.spellings(evidence.call, evidence.saved, evidence.data)
+    alone = [case for call in calls for case in _cases(lab, evidence.device, call, failure)]
+    if not alone:
+        return None
+    oracles = [Oracle(lab, failure, reference) for reference in _references(evidence.device, failure)]
+    earlier = [spellings for description in evidence.earlier if (spellings := reader.spellings(description))]
+    for stage, cases in _stages(oracles[0], alone, earlier):
+        lab.say(f"trying {calls[0].op} {stage}")
+        for oracle in oracles:
+            if case := oracle.first_failing(cases, isolated=any(len(case.calls) > 1 for case in cases)):
+                return oracle, case
+    return None
+
+
+def _study(lab: Lab, evidence: FailingCall) -> list[Study]:
+    ops = sorted({str(description.get("op")) for description in (evidence.call, *evidence.earlier)})
+    trial = lab.trial(Repro(name=NAME), device=evidence.device, timeout=None)
+    return list(sent(lab.run(structs.replace(trial, kind="study", payload={"ops": ops})), "studied", Study))
+
+
+def _references(device: str, failure: Outcome) -> list[Reference]:
+    """The first on which the lifted op passes is kept. A wrong result means nothing without one."""
+    if failure.verdict == "mismatch":
+        return ["dense"]
+    if failure.findings and failure.findings[0].kind == "raises":
+        return ["cpu"]
+    return ["dense", None] if device == "cpu" else ["cpu", "dense", None]
+
+
+def _stages(oracle: Oracle, alone: list[Case], earlier: list[list[Call]]) -> Iterator[tuple[str, list[Case]]]:
+    yield "alone", alone
+    # Only what the op can do alone is worth a process: a wrong guess at its public name ends otherwise.
+    lenient = Oracle(oracle.lab, oracle.failure, None)
+    sound = [case for case, result in zip(alone, lenient.results(alone), strict=True) if result == "passes"]
+    history = _runnable(lenient, alone[0].device, earlier)
+    own = tuple(call for call in history if call.op == alone[0].calls[0].op)
+    if own:
+        yield "after its own earlier calls", [case.but(calls=own + case.calls) for case in sound]
+    for repeats in REPEATS:
+        small = [c for c in sound if repeats * sum(o.size for o in c.operands) <= _MOST_REPEATED_ELEMENTS]
+        yield f"{repeats:,} times", [case.but(repeats=repeats) for case in small[:2]]
+    if len(history) > len(own):
+        yield "after the ops before it", [case.but(calls=(*history, *case.calls)) for case in sound]
+
+
+def _runnable(oracle: Oracle, device: str, earlier: Sequence[list[Call]]) -> list[Call]:
+    """The first spelling of each earlier call that runs with generated values."""
+    cases = [Case(device=device, calls=(call,)) for spellings in earlier for call in spellings]
+    results = iter(oracle.results(cases))
+    usable = [[call for call in spellings if next(results) != "other"] for spellings in earlier]
+    return [calls[0] for calls in usable if calls]
+
+
+def _cases(lab: Lab, device: str, call: Call, failure: Outcome) -> Iterator[Case]:
+    finding = failure.findings[0] if failure.findings else None
+    kind, result = (finding.kind, finding.result or 0) if finding else (None, 0)
+    case = Case(device=device, calls=(call,))
+    if failure.verdict != "mismatch":
+        yield case.but(waits=kind == "late-error" and failure.exception is not None)
+        return
+    case = case.but(equal_nan=True, tolerance=_tolerance(lab))
+    if kind == "outside":
+        yield from (case.but(check="outside", subject=operand.key) for operand in call.written)
+    elif kind == "input":
+        yield from (case.but(check="input", subject=o.key) for o in case.operands if o not in call.written)
+    elif kind == "random":
+        yield from (case.but(check="changes", subject=operand.key) for operand in call.written)
+    else:
+        if call.returns != "nothing":
+            yield case.but(check="result", result=result)
+        yield from (case.but(check="result", subject=operand.key) for operand in call.written)
+
+
+def _tolerance(lab: Lab) -> tuple[float, float] | None:
+    rtol, atol = lab.options.rtol, lab.options.atol
+    if rtol is None and atol is None:
+        return None
+    return _DEFAULT_TOLERANCE[0] if rtol is None else rtol, _DEFAULT_TOLERANCE[1] if atol is None else atol
