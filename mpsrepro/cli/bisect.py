@@ -16,6 +16,7 @@ from mpsrepro.bisect.pipeline import bisect
 from mpsrepro.bisect.request import Request
 from mpsrepro.bisect.rule import Rule
 from mpsrepro.builds.source.repository import open_clone
+from mpsrepro.cli.cluster_options import cluster_options
 from mpsrepro.cli.options import target_options, trial_options
 from mpsrepro.cli.output import err, plain, print_json
 from mpsrepro.cli.session import Session
@@ -73,6 +74,7 @@ def _metric(ctx: click.Context, param: click.Parameter, text: Any) -> Metric | N
 @click.option("--metric", metavar="time|memory|REGEX", callback=_metric, help="Bisect a change in a number.")
 @click.option("--fresh", is_flag=True, help="Run again what the journal already knows.")
 @trial_options
+@cluster_options
 def command(
     targets: Targets,
     session: Session,
@@ -101,6 +103,7 @@ def command(
     if sum(map(bool, (any_failure, match, metric))) > 1:
         raise InputError("--any-failure, --match and --metric exclude each other")
     repros = targets.load()
+    session = session.for_measuring() if metric else session
     request = _request(session, **where)
     with session.runner(reuse=not fresh) as runner:
         repro = first_failing(repros, lambda repros: _first_looks(session, runner, request, repros))
@@ -122,7 +125,9 @@ def command(
             raise
     if not metric and answer.status not in ("never-fails", "untestable"):
         session.journal.save_result("bisect", repro, session.options.device, answer)
-    confirm = _confirming_command(targets, repro, answer, [*examiner.confirming_flags(), *session.flags])
+    confirm = _confirming_command(
+        targets, repro, answer, [*examiner.confirming_flags(), *session.flags, *session.cluster_flags]
+    )
     if session.as_json:
         print_json(answer.to_json() | {"confirm": confirm})
     else:
@@ -150,6 +155,7 @@ def _request(
         own=None if wheels or bad_end else _own_torch(session),
         wheels=folder,
         stop_at=stop_at,
+        width=session.jobs if session.cluster_flags else 1,
         from_source=from_source or sources.build_command is not None,
         sources=sources,
     )

@@ -1,8 +1,9 @@
 """A session whose trials run on a cluster."""
 
+import dataclasses
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -29,7 +30,7 @@ class _NoDownloads(Provider):
         return build.origin == "installed"
 
 
-@dataclass(kw_only=True)
+@dataclasses.dataclass(kw_only=True)
 class _RemoteSession(Session):
     pool: Pool
 
@@ -37,8 +38,14 @@ class _RemoteSession(Session):
     def machine(self) -> Machine:
         return self.pool.machine
 
+    def for_measuring(self) -> Session:
+        return dataclasses.replace(self, pool=self.pool.one_worker(), jobs=1)
+
     def _open_runner(self, live_output: bool) -> AbstractContextManager[Runner]:
         return nullcontext(self.pool)
+
+    def _identify(self, trial: Trial) -> str:
+        return super()._identify(trial) + (self.pool.only.host if self.pool.only else "")
 
     def _identify_build(self, trial: Trial) -> str:
         if trial.build.origin == "installed":
@@ -75,8 +82,13 @@ def on_cluster(
 
 
 def _session_on(pool: Pool, local: Session, provider: Provider, flags: list[str]) -> Session:
+    sources = replace(local.options.sources, platforms=pool.platforms)
+    # A worker that shares this file system stands in another folder.
+    for field in ("repo", "index_url", "nightly_url"):
+        if (place := getattr(sources, field)) and os.path.isdir(place):
+            sources = replace(sources, **{field: os.path.abspath(place)})
     return _RemoteSession(
-        options=replace(local.options, sources=replace(local.options.sources, platforms=pool.platforms)),
+        options=replace(local.options, sources=sources),
         jobs=pool.size,
         as_json=local.as_json,
         flags=local.flags,

@@ -108,7 +108,9 @@ def command(
     return INTERRUPTED if interrupted else _exit_status(outcomes, alarming)
 
 
-def _trials(session: Session, repros: Sequence[Repro], specs: Sequence[str | None], leak: bool) -> list[Trial]:
+def _trials(
+    session: Session, repros: Sequence[Repro], specs: Sequence[str | None], leak: bool
+) -> list[Trial]:
     builds = dict.fromkeys(session.build(spec) for spec in specs or [None])
     options = structs.replace(session.options, leak=leak)
     return [Trial(repro=repro, build=build, options=options) for build, repro in product(builds, repros)]

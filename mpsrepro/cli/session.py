@@ -40,6 +40,10 @@ class Session:
     def journal(self) -> Journal:
         return Journal(self._identify)
 
+    def for_measuring(self) -> "Session":
+        """A session whose trials all run on the very same machine."""
+        return self
+
     def build(self, spec: str | None) -> Build:
         return resolve_build(spec, self.options.sources)
 

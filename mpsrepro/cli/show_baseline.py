@@ -35,7 +35,9 @@ def show_comparison(comparison: Comparison, baseline: str, console: Console) -> 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
     statuses: tuple[Status, ...] = ("broken", "fixed", "known", "untested")
-    changes: dict[str, Any] = {status: list(map(_change_json, comparison.having(status))) for status in statuses}
+    changes: dict[str, Any] = {
+        status: list(map(_change_json, comparison.having(status))) for status in statuses
+    }
     return {**changes, "missing": comparison.missing}
 
 

@@ -10,6 +10,8 @@ from mpsrepro.data.outcome import Machine
 
 class Card(Struct, frozen=True, kw_only=True):
     host: str
+    member: str
+    """Names this run of `cluster join`, whose address changes if it has to join again."""
     machine: Machine
     platforms: tuple[str, ...]
     """The platform tags of the wheels that it can install."""
@@ -18,5 +20,5 @@ class Card(Struct, frozen=True, kw_only=True):
 
 
 def resource(value: Machine | str | None) -> str:
-    """A worker has one resource for its kind of machine, and one for its default build."""
+    """A worker has a resource for its kind of machine, one for its default build, and one of its own."""
     return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:16]

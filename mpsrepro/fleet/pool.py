@@ -26,11 +26,12 @@ _CHECK_SECONDS = 2
 
 
 class Pool:
-    def __init__(self, connection: Connection, machine: Machine, name: str) -> None:
+    def __init__(self, connection: Connection, machine: Machine, name: str, only: Card | None = None) -> None:
         self.machine = machine
         self.name = name
+        self.only = only
         self._connection = connection
-        cards = connection.wait_for(lambda card: card.machine == machine, name).values()
+        cards = connection.wait_for(self._is_member, name).values()
         self.size = len(cards)
         self.platforms = next(iter(cards)).platforms
         # Workers of one kind may have different torches installed, and one command must not mix them.
@@ -53,6 +54,12 @@ class Pool:
             for _, future in flying:
                 future.release()
 
+    def one_worker(self) -> "Pool":
+        """The same one each time, so that a search can go on with what the journal holds."""
+        cards = self._connection.wait_for(self._is_member, self.name).values()
+        card = min(cards, key=lambda card: (card.host, card.member))
+        return Pool(self._connection, self.machine, f"the worker on {card.host}", only=card)
+
     def installed_identity(self, trial: Trial) -> str:
         """What an installed build is on the workers. The controller's build of that name is another."""
         key = (trial.build, trial.requirements)
@@ -69,7 +76,9 @@ class Pool:
         connection = self._connection
         trial = _with_our_switches(trial)
         job = Job(trial=trial, parcels=connection.packer.parcels_for(trial), session=connection.session)
-        needs = [self.machine, self._torch] if trial.build == DEFAULT_BUILD else [self.machine]
+        needs: list[Machine | str | None] = [self.only.member if self.only else self.machine]
+        if trial.build == DEFAULT_BUILD:
+            needs.append(self._torch)
         if connection.client.status != "running":
             raise connection.lost()
         future: Future[bytes] = connection.client.submit(
@@ -95,11 +104,12 @@ class Pool:
 
     def _workers_for(self, trial: Trial) -> dict[str, Card]:
         def suits(card: Card) -> bool:
-            return card.machine == self.machine and (
-                trial.build != DEFAULT_BUILD or card.torch == self._torch
-            )
+            return self._is_member(card) and (trial.build != DEFAULT_BUILD or card.torch == self._torch)
 
         return self._connection.wait_for(suits, self.name)
+
+    def _is_member(self, card: Card) -> bool:
+        return card.machine == self.machine and self.only in (None, card)
 
 
 def _with_our_switches(trial: Trial) -> Trial:

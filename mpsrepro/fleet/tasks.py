@@ -25,7 +25,7 @@ def run_job(job: bytes) -> bytes:
         return bool(worker.status == Status.running and task.state != "cancelled")
 
     try:
-        return encode(worker.host.carry_out(decode(job, Job), fetch, is_wanted))
+        return encode(worker.trial_host.carry_out(decode(job, Job), fetch, is_wanted))
     except Abandoned:
         raise Reschedule from None
 

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import platform
+import secrets
 import tempfile
 import time
 from contextlib import closing, suppress
@@ -29,7 +30,7 @@ _JOIN_SECONDS = 60
 
 
 class _Worker(Worker):
-    host: Host
+    trial_host: Host
 
     def start_http_server(self, *args: Any, **kwargs: Any) -> None:
         """No port but the one that asks for a certificate."""
@@ -40,6 +41,7 @@ def join(endpoint: Endpoint, tag: str | None, tell: Tell) -> None:
     configure_dask()
     card = Card(
         host=platform.node(),
+        member=secrets.token_hex(8),
         machine=replace(this_machine(), tag=tag),
         platforms=tuple(platform_tags()),
         torch=_default_torch(),
@@ -79,12 +81,12 @@ async def _work(endpoint: Endpoint, host: Host, folder: Path, tell: Tell) -> Non
         security=endpoint.security,
         nthreads=1,
         memory_limit=0,
-        resources={resource(card.machine): 1, resource(card.torch): 1},
+        resources=dict.fromkeys(map(resource, (card.machine, card.torch, card.member)), 1),
         startup_information={"card": lambda _: encode(card)},
         local_directory=str(folder),
         death_timeout=_JOIN_SECONDS,
     )
-    worker.host = host
+    worker.trial_host = host
     try:
         await worker
         tell(f"joined {endpoint.address} as {worker.address}")
