@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 
+from mpsrepro.builds.source.git import Git
 from mpsrepro.builds.source.history import Commit
 from mpsrepro.builds.source.repository import Repository
 
@@ -32,13 +33,24 @@ class Hunk(Struct, frozen=True):
 
 def fetch_trees(repository: Repository, commits: Iterable[str]) -> None:
     """Comes before the other functions here, for every commit that they will look at."""
-    repository.fetch_objects(repository.git("rev-list", "--no-walk", "--format=%T", "--stdin", lines=commits).splitlines()[1::2])
+    repository.fetch_objects(
+        repository.git("rev-list", "--no-walk", "--format=%T", "--stdin", lines=commits).splitlines()[1::2]
+    )
 
 
 def list_files(repository: Repository, commit: str, *paths: str) -> dict[str, str]:
     """Blobs by path."""
-    entries = (entry.partition("\t") for entry in repository.git("ls-tree", "-rz", commit, *paths).split("\0"))
-    return {path: about.split()[2] for about, _, path in entries if " blob " in about}
+    return _entries(repository.git, "blob", commit, *paths)
+
+
+def submodules(git: Git, commit: str) -> dict[str, str]:
+    """Pinned commits by path."""
+    return _entries(git, "commit", commit)
+
+
+def _entries(git: Git, kind: str, commit: str, *paths: str) -> dict[str, str]:
+    entries = (entry.partition("\t") for entry in git("ls-tree", "-rz", commit, *paths).split("\0"))
+    return {path: about.split()[2] for about, _, path in entries if f" {kind} " in about}
 
 
 def read_blobs(repository: Repository, blobs: Collection[str]) -> dict[str, str]:
@@ -51,7 +63,9 @@ def read_blobs(repository: Repository, blobs: Collection[str]) -> dict[str, str]
     return texts
 
 
-def changes(repository: Repository, commits: Iterable[Commit], only: Sequence[str] = ()) -> dict[str, list[Change]]:
+def changes(
+    repository: Repository, commits: Iterable[Commit], only: Sequence[str] = ()
+) -> dict[str, list[Change]]:
     """By commit, against its first parent. Needs no file's content."""
     fields = iter(repository.git(*_DIFF, "-z", "--", *only, lines=_pairs(commits)).split("\0"))
     found: dict[str, list[Change]] = {}
@@ -61,7 +75,9 @@ def changes(repository: Repository, commits: Iterable[Commit], only: Sequence[st
             continue
         old_mode, new_mode, old, new, _ = field[1:].split()
         sides = ((old_mode, old), (new_mode, new))
-        current.append(Change(next(fields), tuple(blob for mode, blob in sides if mode not in (_SUBMODULE, "000000"))))
+        current.append(
+            Change(next(fields), tuple(blob for mode, blob in sides if mode not in (_SUBMODULE, "000000")))
+        )
     return found
 
 

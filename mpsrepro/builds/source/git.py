@@ -1,7 +1,7 @@
 """The one place that starts git."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mpsrepro.errors import InputError
@@ -42,9 +42,10 @@ class GitFailed(RepositoryError):
 class Git:
     """Runs git in one folder. Offline, it can reach only local paths."""
 
-    def __init__(self, folder: Path, *, offline: bool) -> None:
+    def __init__(self, folder: Path, *, offline: bool, variables: Sequence[str] = ()) -> None:
         self.folder = folder
         self.offline = offline
+        self._variables = variables
 
     def __call__(self, *args: str, lines: Iterable[str] = (), timeout: float | None = None) -> str:
         return self.raw(*args, lines=lines, timeout=timeout).decode(errors="replace").removesuffix("\n")
@@ -64,7 +65,7 @@ class Git:
         with tempfile.TemporaryFile() as stdin:
             stdin.writelines(f"{line}\n".encode() for line in lines)
             stdin.seek(0)
-            status, stdout, stderr = git.Git().execute(  # type: ignore[call-overload]
+            status, stdout, stderr = git.Git().execute(
                 [*self._command(git.Git.GIT_PYTHON_GIT_EXECUTABLE or "git"), *args],
                 istream=stdin,
                 with_extended_output=True,
@@ -82,6 +83,8 @@ class Git:
             "env",
             *(word for name in REPOSITORY_VARIABLES for word in ("-u", name)),
             "GIT_TERMINAL_PROMPT=0",
+            "GIT_NO_LAZY_FETCH=1",  # it asks for one object at a time, and would write to a user's clone
+            *self._variables,
             *(["GIT_ALLOW_PROTOCOL=file"] if self.offline else []),
             program,
             *("-C", str(self.folder)),

@@ -14,7 +14,9 @@ _NIGHTLY = re.compile(r"\d{4}-\d\d-\d\d nightly release \(([0-9a-f]{40})\)")
 _PICKED = re.compile(r"\(cherry picked from commit ([0-9a-f]{7,40})\)")
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,40})")
 _PR_IN_SUBJECT = re.compile(r"\(#(\d{1,9})\)\"*$")
-_PR_IN_BODY = re.compile(r"^(?:Pull Request resolved:|Reverted) \S+/pull/(\d{1,9})", re.MULTILINE | re.IGNORECASE)
+_PR_IN_BODY = re.compile(
+    r"^(?:Pull Request resolved:|Reverted) \S+/pull/(\d{1,9})", re.MULTILINE | re.IGNORECASE
+)
 _RELEASE = re.compile(r"(\d+\.\d+\.\d+)(\.post\d+)?(\+\S+)?")
 _SOURCE_VERSION = re.compile(r"\S+\+git([0-9a-f]{7,40})")
 _SHORTEST_HASH = 7

@@ -30,7 +30,9 @@ def clone_path(sources: Sources) -> Path | None:
 
 def source_folder(sources: Sources) -> Path:
     location = str(clone_path(sources) or sources.repo or PYTORCH)
-    return home_folder("source") / f"{re.sub(r'[^A-Za-z0-9]', '', Path(location).stem)[:40]}-{_digest(location)}"
+    return (
+        home_folder("source") / f"{re.sub(r'[^A-Za-z0-9]', '', Path(location).stem)[:40]}-{_digest(location)}"
+    )
 
 
 def source_folders() -> list[Path]:
@@ -97,9 +99,9 @@ class Records:
 
 def _read_attempt(path: Path) -> Attempt:
     try:
-        attempt = msgspec.json.decode(path.read_bytes(), type=Attempt)
+        fields = msgspec.json.decode(path.read_bytes(), type=dict)
+        if fields.get("format", _FORMAT) != _FORMAT:
+            raise InputError(f"the build record {path} is from a newer mpsrepro: upgrade, or delete it")
+        return msgspec.convert(fields, Attempt)
     except msgspec.DecodeError as error:
-        raise InputError(f"the build record {path} is damaged ({error}); delete it") from error
-    if attempt.format != _FORMAT:
-        raise InputError(f"the build record {path} was written by a newer mpsrepro; upgrade, or delete it")
-    return attempt
+        raise InputError(f"the build record {path} is damaged ({error}): delete it") from error

@@ -8,10 +8,13 @@ nothing is ever written there.
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
+from mpsrepro.builds.settings import without_logins
 from mpsrepro.builds.source.git import Git, GitFailed, RepositoryError
 from mpsrepro.builds.source.records import PYTORCH, clone_path, lock, source_folder
 from mpsrepro.data.build import Sources
@@ -21,6 +24,7 @@ _ANSWER_SECONDS = 30
 _HASH = re.compile(r"[0-9a-fA-F]{4,40}")
 _NAME_AND_STEPS = re.compile(r"(?:origin/)?(\w[^\s~^:*?\[\\]*)((?:[~^]\d*)*)")
 _NOT_THERE = re.compile(r"couldn't find remote ref|not our ref|unadvertised|invalid refspec|Unable to find")
+_OFFERS_FILTER = re.compile(r"< fetch=.*\bfilter\b")
 # Patterns, because git refuses a plain name that does not exist.
 _MAIN_LINES = ("heads/main*", "heads/master*", "heads/nightly*", "heads/release/*", "tags/v*")
 
@@ -39,12 +43,11 @@ def open_clone(sources: Sources) -> Git | None:
 
 class Repository:
     def __init__(self, sources: Sources, progress: Progress = no_progress) -> None:
-        self.name = re.sub(r"(?<=://)[^/]*@", "", sources.repo or PYTORCH)
+        self.name = without_logins(sources.repo or PYTORCH)
         self.folder = source_folder(sources)
         self.clone = open_clone(sources)
         self.git = Git(self.folder / "checkout", offline=sources.offline)
         self._progress = progress
-        self._has_answered = False
         with lock(self.folder, "fetch"):
             if not self.git.folder.exists():
                 self._create()
@@ -55,13 +58,13 @@ class Repository:
     def find(self, revision: str) -> str | None:
         """The commit that a hash, branch or tag names, fetched if need be."""
         if self.clone:
-            return _commit(self.clone, revision)
+            return commit_named(self.clone, revision)
         if not (match := _NAME_AND_STEPS.fullmatch(revision)):
             return None
         name, steps = match.groups()
         start = self._find_hash(name) if _HASH.fullmatch(name) else None
         start = start or self._find_name(name)
-        return start and _commit(self.git, start + steps)
+        return start and commit_named(self.git, start + steps)
 
     def require(self, revision: str, what: str) -> str:
         if commit := self.find(revision):
@@ -91,18 +94,18 @@ class Repository:
             self._fetch(missing, only="blob:none", negotiation="noop")
 
     def _find_hash(self, digits: str) -> str | None:
-        if not _commit(self.git, digits) and len(digits) == 40:
+        if not commit_named(self.git, digits) and len(digits) == 40:
             self._fetch_if_there(f"{digits}:refs/commits/{digits}")
-        if not _commit(self.git, digits):  # a server cannot be asked for an abbreviation
+        if not commit_named(self.git, digits):  # a server cannot be asked for an abbreviation
             self._fetch_if_there(*(f"+refs/{pattern}:refs/{pattern}" for pattern in _MAIN_LINES))
-        return _commit(self.git, digits)
+        return commit_named(self.git, digits)
 
     def _find_name(self, name: str) -> str | None:
         ref = f"refs/names/{quote(name, safe='')}"
-        known = _commit(self.git, ref) or _commit(self.git, name)
+        known = commit_named(self.git, ref) or commit_named(self.git, name)
         if known and (self._is_cut_off or re.match(r"v\d", name)):  # release tags never move
             return known
-        return _commit(self.git, ref) if self._fetch_if_there(f"+{name}:{ref}") else None
+        return commit_named(self.git, ref) if self._fetch_if_there(f"+{name}:{ref}") else None
 
     @property
     def _is_cut_off(self) -> bool:
@@ -122,20 +125,34 @@ class Repository:
             raise RepositoryError(f"more of {self.name} is needed than was fetched, and --offline is set")
         self._progress(Activity(key="git", text=f"fetching from {self.name}"))
         try:
-            if not self._has_answered:  # a fetch may rightly take minutes, so it cannot have the limit
-                self.git("ls-remote", "--tags", "origin", timeout=_ANSWER_SECONDS)
-                self._has_answered = True
+            if isinstance(self._greeting, GitFailed):
+                raise self._greeting
+            # Asked to filter what a plain file server has, git starts fetches within fetches, without end.
+            partly = [f"--filter={only}"] if _OFFERS_FILTER.search(self._greeting) else []
             with lock(self.folder, "fetch"):
                 self.git(
                     *("-c", f"fetch.negotiationAlgorithm={negotiation}", "fetch", "origin", "--stdin"),
                     *("--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--update-shallow"),
-                    *("--quiet", f"--filter={only}"),
+                    *("--quiet", *partly),
                     lines=wanted,
                 )
         except GitFailed as error:
             raise RepositoryError(f"cannot fetch from {self.name}: {error}") from error
         finally:
             self._progress(Activity(key="git", text=f"fetching from {self.name}", finished=True))
+
+    @cached_property
+    def _greeting(self) -> str | GitFailed:
+        """What the server says first. A fetch may rightly take minutes, so the time limit goes here."""
+        with tempfile.NamedTemporaryFile("r", errors="replace") as packets:
+            git = Git(
+                self.git.folder, offline=self.git.offline, variables=[f"GIT_TRACE_PACKET={packets.name}"]
+            )
+            try:
+                git("ls-remote", "--tags", "origin", timeout=_ANSWER_SECONDS)
+            except GitFailed as error:
+                return error
+            return packets.read()
 
     def _create(self) -> None:
         partial = self.folder / "checkout.partial"
@@ -165,7 +182,7 @@ def git_folder(git: Git) -> Path:
     return (git.folder / git("rev-parse", "--git-common-dir")).resolve()
 
 
-def _commit(git: Git, revision: str) -> str | None:
+def commit_named(git: Git, revision: str) -> str | None:
     # Unlike rev-parse, this never makes a partial clone fetch.
     options = ("--missing=allow-any", "--no-walk", "--end-of-options")
     if ".." in revision or revision.startswith("^"):

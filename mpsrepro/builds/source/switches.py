@@ -24,9 +24,15 @@ def switches(sources: Sources) -> dict[str, str]:
         "USE_MPS": "1" if sys.platform == "darwin" else "0",
         "USE_CUDA": "1" if (sources.channel or "").startswith("cu") else "0",
     }
-    return defaults | {name: value for name, value in os.environ.items() if name in defaults or name.startswith("USE_")}
+    return defaults | {
+        name: value for name, value in os.environ.items() if name in defaults or name.startswith("USE_")
+    }
 
 
 def devices(chosen: dict[str, str]) -> list[str]:
     """The devices that a build with these switches must have."""
-    return [name for name in ("mps", "cuda") if chosen[f"USE_{name.upper()}"].upper() in ("1", "ON", "YES", "TRUE", "Y")]
+    return [
+        name
+        for name in ("mps", "cuda")
+        if chosen[f"USE_{name.upper()}"].upper() in ("1", "ON", "YES", "TRUE", "Y")
+    ]

@@ -1,0 +1,97 @@
+"""How to build a checkout. Its age is read from its files, since dates mislead on release branches."""
+
+import platform
+import shutil
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from mpsrepro.errors import BuildUnavailable
+
+# Each of these releases was the first to build on that Python.
+_FIRST_TO_SUPPORT = {"3.11": (1, 13), "3.12": (2, 2), "3.13": (2, 5), "3.14": (2, 9)}
+_FIRST_WITH_NUMPY_2 = (2, 3)
+# Isolation would put the tools in a new place each time, and so rebuild everything.
+_THROUGH_BACKEND = ("-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--outdir")
+
+
+class Recipe(Struct, frozen=True, kw_only=True):
+    python: str
+    """The versions that can run the build, as a specifier."""
+    tools: tuple[str, ...]
+    requirements_file: str | None
+    requirements: str
+    """That file's text, so that a change to it makes another recipe."""
+    limits: tuple[str, ...]
+    """On tools that have since dropped something that the checkout needs."""
+    arguments: tuple[str, ...]
+    """For Python. The folder for the wheel follows them."""
+
+    @property
+    def fits_our_python(self) -> bool:
+        return SpecifierSet(self.python).contains(platform.python_version(), prereleases=True)
+
+
+def recipe_for(checkout: Path) -> Recipe:
+    pyproject = _pyproject(checkout)
+    build_system, release = pyproject.get("build-system", {}), _release(checkout)
+    tools = list(build_system.get("requires", ["setuptools", "wheel"]))
+    if (checkout / "CMakeLists.txt").exists():
+        tools += ["cmake", "ninja"]
+    limits = ["numpy<2"] if release and release < _FIRST_WITH_NUMPY_2 else []
+    too_new = [f"<{python}" for python, first in _FIRST_TO_SUPPORT.items() if release and release < first]
+    python = ",".join([pyproject.get("project", {}).get("requires-python", ">=3.8"), *too_new[:1]])
+
+    arguments: tuple[str, ...]
+    if (checkout / "setup.py").exists() and "project" not in pyproject:
+        # Until mid-2025, setup.py was a script to run.
+        listed, frontend, arguments = "requirements.txt", "wheel", ("setup.py", "bdist_wheel", "--dist-dir")
+        limits += ["cmake<4", "setuptools<80"]
+    elif build_system or "project" in pyproject:
+        # Then setuptools was a backend, and from mid-2026 scikit-build-core is.
+        listed, frontend, arguments = "requirements-build.txt", "build", _THROUGH_BACKEND
+    else:
+        raise BuildUnavailable("it has neither setup.py nor pyproject.toml; give --build-command")
+    requirements = _text(checkout / listed)
+    return Recipe(
+        python=python,
+        tools=(*tools, frontend),
+        requirements_file=listed if requirements else None,
+        requirements=requirements,
+        limits=tuple(limits),
+        arguments=arguments,
+    )
+
+
+def cmake_settings() -> dict[str, str]:
+    settings = {
+        "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses some of the submodules without it
+        "SKBUILD_BUILD_DIR": "build",  # or scikit-build-core builds in a temporary folder
+    }
+    if ccache := shutil.which("ccache"):
+        settings |= {
+            f"CMAKE_{name}_COMPILER_LAUNCHER": ccache for name in ("C", "CXX", "OBJC", "OBJCXX", "CUDA")
+        }
+    return settings
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+
+
+def _pyproject(checkout: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(_text(checkout / "pyproject.toml"))
+    except tomllib.TOMLDecodeError as error:
+        raise BuildUnavailable(f"its pyproject.toml is malformed: {error}") from error
+
+
+def _release(checkout: Path) -> tuple[int, ...] | None:
+    try:
+        return Version(_text(checkout / "version.txt")).release[:2]
+    except InvalidVersion:
+        return None

@@ -1,0 +1,75 @@
+"""Run a build's commands into its log."""
+
+import re
+import shlex
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from mpsrepro.builds.source.git import REPOSITORY_VARIABLES
+from mpsrepro.data.progress import Activity, Progress
+from mpsrepro.errors import BuildUnavailable
+
+# Our end of the pipe closes however we end, kill -9 included, and the build's whole process group then
+# goes too. A build that lived on would write into the checkout while the next one used it.
+_ENDS_WITH_US = 'exec 3<&0 </dev/null; (read -r _ <&3; kill 0) & exec "$@" 3<&-'
+_NINJA_STATUS = re.compile(r"^\[(\d+)/(\d+)\]", re.MULTILINE)
+_ERROR = re.compile(r"\berror\b|Error\b")
+_TAIL_BYTES = 1 << 16
+_LONGEST_EXCERPT = 200
+_POLL_SECONDS = 0.25
+
+
+class StepFailed(BuildUnavailable):
+    """A command ran to its end, and did not do its job."""
+
+
+class Steps:
+    def __init__(
+        self, checkout: Path, log: Path, label: str, progress: Progress, stop: threading.Event
+    ) -> None:
+        self.checkout = checkout
+        self.log = log
+        self._label = label
+        self._progress = progress
+        self._stop = stop
+
+    def run(self, what: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
+        with self.log.open("ab", buffering=0) as log:
+            log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
+            start = log.tell()
+            with subprocess.Popen(
+                ["/bin/sh", "-c", _ENDS_WITH_US, "sh", *command],
+                cwd=self.checkout,
+                env={name: value for name, value in environment.items() if name not in REPOSITORY_VARIABLES},
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            ) as process:
+                status = self._wait(process, start)
+        if status < 0:
+            raise BuildUnavailable(f"{what} was ended by signal {-status}")
+        if status:
+            raise StepFailed(f"{what} exited with status {status}{self._excerpt(start)}")
+
+    def _wait(self, process: subprocess.Popen[bytes], start: int) -> int:
+        while not self._stop.is_set():
+            counts = _NINJA_STATUS.findall(self._tail(start))
+            done, total = map(int, counts[-1]) if counts else (None, None)
+            self._progress(Activity(key=self._label, text=f"building {self._label}", done=done, total=total))
+            with suppress(subprocess.TimeoutExpired):
+                return process.wait(_POLL_SECONDS)
+        raise BuildUnavailable("the build was stopped")
+
+    def _tail(self, start: int) -> str:
+        with self.log.open("rb") as log:
+            log.seek(max(start, self.log.stat().st_size - _TAIL_BYTES))
+            return log.read().decode(errors="replace")
+
+    def _excerpt(self, start: int) -> str:
+        lines = self._tail(start).strip().splitlines()
+        line = next(filter(_ERROR.search, lines), lines[-1] if lines else "")
+        return f": {line.strip()[:_LONGEST_EXCERPT]}" if line else ""
