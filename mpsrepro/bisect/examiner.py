@@ -16,6 +16,7 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options, Runner, Trial
 from mpsrepro.trial.bench import DEFAULT_TIMEOUT
 from mpsrepro.trial.tally import tally
+from mpsrepro.trial.watched import found_by_watching
 
 SPARE_SECONDS = 10.0
 """What may be spent on a build beyond what the odds demand."""
@@ -80,16 +81,21 @@ class FailureExaminer:
                 f"It is flaky: {failures} of {failures + misses} runs failed on bad builds. The good side "
                 f"of an answer passed often enough to be {odds.FINAL:.0%} sure."
             )
-        if self.rule.wanted and self.rule.wanted[0].verdict == "timeout" and (limit := self._limit()):
+        if limit := self._hang_limit():
             notes.append(f"A run counted as a hang after {limit:g} s (--timeout sets another limit).")
         return notes
 
     def confirming_flags(self) -> list[str]:
         failures, misses = self._rate()
         flags = ["--repeat", str(odds.passes_needed(failures, misses, odds.FINAL))] if misses else []
-        if self._options.timeout is None and self._limit() and self.rule.wanted[0].verdict == "timeout":
-            flags += ["--timeout", f"{self._limit():g}"]
+        if self._options.timeout is None and (limit := self._hang_limit()):
+            flags += ["--timeout", f"{limit:g}"]
         return flags
+
+    def _hang_limit(self) -> float | None:
+        """None unless the failure is a hang."""
+        hang = next((failure for failure in self.rule.wanted if failure.verdict == "timeout"), None)
+        return self._duration(hang) if hang else None
 
     def _missing_runs(self, build: Build, final: bool) -> int:
         seen = self._seen(build)
@@ -99,7 +105,8 @@ class FailureExaminer:
                 return 0
             is_known = odds.rate_is_known(*self._rate(), self._affordable(build, SPARE_SECONDS) > 1)
             return int(not is_known or (final and seen["shown"] < 2))
-        if seen["unclear"] >= max(1, seen["absent"]):
+        # Beside a flaky bug, one other failure may be chance too.
+        if seen["unclear"] >= max(2 if self._rate()[1] else 1, seen["absent"]):
             return 0
         return self._passes_needed(build, final) - seen["absent"]
 
@@ -161,7 +168,7 @@ class FailureExaminer:
     def _next_trials(self, build: Build, missing: int) -> list[Trial]:
         done = len(self._runs.get(build, ()))
         return [
-            Trial(repro=self._repro, build=build, options=self._options_for(number), repetition=number)
+            Trial(repro=self._repro, build=build, options=self._options_for(build, number), repetition=number)
             for number in range(done, done + min(missing, max(done, 1), 8))
         ]
 
@@ -179,17 +186,18 @@ class FailureExaminer:
             return self._options.timeout
         return max(_SHORTEST_LIMIT, math.ceil(_HANG_FACTOR * self._good_seconds))
 
-    def _options_for(self, repetition: int) -> Options:
+    def _options_for(self, build: Build, repetition: int) -> Options:
         options = replace(self._options, timeout=self._limit())
-        if options.watch == "second" and not self._worth_watching(repetition):
+        if options.watch == "second" and not self._worth_watching(build, repetition):
             return replace(options, watch="off")
         return options
 
-    def _worth_watching(self, repetition: int) -> bool:
+    def _worth_watching(self, build: Build, repetition: int) -> bool:
         rule = self.rule
         if rule.match:
             return False
-        if not rule.wanted or rule.needs_watching:
+        failure = self.failure_on(build)
+        if not rule.wanted or rule.needs_watching or (failure and found_by_watching(failure)):
             return True
         # A build's first run is watched if that is quick, since the op tells two failures on one line apart.
         tells_more = rule.any_failure or rule.wanted[0].op is not None

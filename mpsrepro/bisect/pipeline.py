@@ -17,7 +17,8 @@ def bisect(examiner: FailureExaminer | MetricExaminer, request: Request) -> Answ
         histories = [_refine(stages, edge) for edge in _first_edges(stages, examiner)]
     except NoAnswer as end:
         tested = tuple(examiner.tested().values())
-        return Answer(status=end.status, stage=stages.stage, tested=tested, notes=(str(end), *stages.notes))
+        notes = (str(end), *stages.notes, *examiner.notes())
+        return Answer(status=end.status, stage=stages.stage, tested=tested, notes=notes)
     edges = tuple(history[-1] for history in histories)
     return Answer(
         status=edges[0].status,

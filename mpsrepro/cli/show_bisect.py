@@ -12,6 +12,7 @@ from mpsrepro.bisect.edge import Answer, Edge, Tested
 from mpsrepro.bisect.metric import Metric
 from mpsrepro.cli.output import counted, out, plain, print_command
 from mpsrepro.cli.show_outcome import render_outcome, summary_line, verdict_text
+from mpsrepro.cli.show_suspects import suspects_table
 from mpsrepro.data.repro import Repro
 
 SIGNS = {"bad": ("✗", "red"), "good": ("✓", "green"), "untested": ("?", "yellow")}
@@ -92,8 +93,6 @@ def _show_edge(edge: Edge, coarser: Sequence[Edge], metric: Metric | None) -> No
     for note in edge.notes:
         _show_note(note)
     if edge.suspects:
-        from mpsrepro.cli.show_suspects import suspects_table
-
         out.print(Padding(suspects_table(edge), (0, 0, 0, 2), expand=False))
 
 

@@ -127,8 +127,9 @@ def test_memory_is_bisected(module_cli, wheels):
     assert "MiB in 2.9.2, after 2.9.1." in answer.stdout
 
 
-def test_two_environments_that_both_pass_say_so(cli, standin):
-    answer = cli("bisect", "-c", "import torch", "--good", standin(), "--bad", "installed", "--offline")
+def test_a_bad_end_that_passes_is_not_trusted(cli, standin):
+    flags = ["--good", standin(), "--bad", "installed", "--offline", "--no-watch"]
+    answer = cli("bisect", "-c", "import torch", *flags)
     assert answer.status == 1
     assert "Never fails. --bad installed passed 31 runs." in answer.stdout
 

@@ -113,6 +113,13 @@ def test_what_only_watching_finds_does_not_hide_that_the_crash_is_gone(history):
     assert (answer.status, changes(answer)) == ("found", ANSWER)
 
 
+def test_a_build_on_which_only_watching_shows_it_is_watched_every_time(history):
+    silent = WRONG | {"coverage": Coverage(found_alone=True)}
+    watched = during("2.5.0", "2.5.0", lambda trial: PASS if trial.options.watch == "off" else silent)
+    answer = history.bisect(during("2.5.1", "9", CRASH, watched), rule=Rule("", any_failure=True), **BOUNDS)
+    assert (answer.status, changes(answer), answer.notes) == ("found", ANSWER, ())
+
+
 def test_a_build_too_old_to_be_watched_is_not_good_for_what_only_watching_sees(history):
     silent = WRONG | {"coverage": Coverage(found_alone=True)}
     too_old = PASS | {"coverage": Coverage(gap="too old to be watched")}
