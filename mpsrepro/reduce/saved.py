@@ -6,6 +6,8 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options
 from mpsrepro.journal import Journal
 from mpsrepro.reduce.evidence import FailingCall
+from mpsrepro.reduce.lab import Lab
+from mpsrepro.reduce.lifting import lift_call
 
 
 def recorded_failure(journal: Journal, repro: Repro, build: Build, options: Options) -> Outcome | None:
@@ -15,3 +17,13 @@ def recorded_failure(journal: Journal, repro: Repro, build: Build, options: Opti
         if is_alike and FailingCall.of(entry.outcome):
             return entry.outcome
     return None
+
+
+def failing_op_alone(lab: Lab, failure: Outcome) -> Repro | None:
+    """The op with the program's own sizes and values, as a script that was seen to fail so on `lab.build`.
+
+    It needs only torch, and no watching, so it can stand for the program on any build.
+    """
+    evidence = FailingCall.of(failure)
+    lifted = lift_call(lab, evidence, failure) if evidence else None
+    return lifted.as_repro() if lifted else None
