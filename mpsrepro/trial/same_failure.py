@@ -52,7 +52,7 @@ def _operation(op: Op) -> str:
 
 
 def _same_line(a: Outcome, b: Outcome) -> bool:
-    """Watching moves the line from where a failure came to light to its op, but not on every build."""
+    """Watching moves a late error's line back to its op, but an old build cannot be watched."""
     if a.line == b.line:
         return True
     return not (a.op and b.op) and _raised_at(a) == _raised_at(b)

@@ -42,7 +42,7 @@ METAL = died("SIGABRT", "MPSNDArray.mm:1: failed assertion `buffer is not large 
 MLIR = died("SIGABRT", "error: 'mps.add' op requires the same element type")
 SILENT = Outcome(repro="a", verdict="crash", line=5, signal="SIGABRT", family="signal", signature="SIGABRT")
 BLAMED = replace(
-    at(in_op(WRONG, "aten.cat.out"), 3), stack=(Frame(file="a.py", line=5, function="<module>"),)
+    at(in_op(ERROR, "aten.cat.out"), 3), stack=(Frame(file="a.py", line=5, function="<module>"),)
 )
 HANG = Outcome(repro="a", verdict="timeout", line=5, signature="timeout")
 FULL = raised("RuntimeError", "MPS backend out of memory", "memory")
@@ -73,8 +73,8 @@ PAIRS = {
     "a stray write's two ends": (SEGFAULT, HEAP, True, True),
     "silent abort": (SEGFAULT, SILENT, True, False),
     "another signal": (SEGFAULT, replace(SILENT, signal="SIGFPE", signature="SIGFPE"), False, False),
-    "only one build can be watched": (BLAMED, WRONG, True, True),
-    "unwatched, and another assertion": (BLAMED, at(WRONG, 6), False, True),
+    "only one build can be watched": (BLAMED, ERROR, True, True),
+    "unwatched, and raised elsewhere": (BLAMED, at(ERROR, 6), False, True),
     "segfault elsewhere": (SEGFAULT, at(SEGFAULT, 6), False, True),
     "corruption noticed later": (HEAP, at(HEAP, 6), True, True),
     "segfault and assertion": (SEGFAULT, METAL, False, False),
