@@ -15,11 +15,13 @@ from ..compare import check
 from ..compare.call import Call
 from ..compare.finding import describe_error
 from ..context import Context
+from ..shortcuts import spare_dtensor_import
 from ..watch.mode import Mode
 from ..watch.watcher import Watcher
 
 
 def main(context: Context) -> None:
+    spare_dtensor_import()
     onlooker = _Onlooker(context)
     wanted = context.payload["until"]
     for index, candidate in enumerate(context.payload["candidates"]):
