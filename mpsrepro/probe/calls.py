@@ -14,20 +14,20 @@ A VALUE is null, a bool, an int, a finite float, a string, a list of VALUEs, or 
     {"type": "generator"}               rebuilt as None, the default generator
     {"type": "opaque", "name": "ScriptObject"}                              cannot be rebuilt
 
-"storage" is an index into "storages", so tensors that share memory have the same one; a storage's "dtype" is that
-of the first tensor on it. A sparse, nested or quantised tensor has null for "storage", "stride" and "offset", and
-cannot be rebuilt.
+"storage" is an index into "storages", so tensors that share memory have the same one; a storage's "dtype"
+is that of the first tensor on it. A sparse, nested or quantised tensor has null for "storage", "stride" and
+"offset", and cannot be rebuilt.
 
-Values are kept apart from the description, as raw bytes in the machine's order. `saved` has an entry for each
-storage: null if it was not saved, or {"at": A, "start": S, "bytes": N}, which says that bytes A to A + N of the data
-are bytes S to S + N of the storage. They cover all that the call's tensors show of it.
+Values are kept apart from the description, as raw bytes in the machine's order. `saved` has an entry for
+each storage: null if it was not saved, or {"at": A, "start": S, "bytes": N}, which says that bytes A to A +
+N of the data are bytes S to S + N of the storage. They cover all that the call's tensors show of it.
 
 After a watched run that names an op, `Outcome.events` has one event
 
     {"event": "failing-call", "call": CALL, "saved": SAVED, "earlier": [CALL]}
 
-and `Outcome.files["call-values"]` has the data, as it was before the op ran. "earlier" is a bounded choice of the
-calls that came before, oldest first, without values.
+and `Outcome.files["call-values"]` has the data, as it was before the op ran. "earlier" is a bounded choice
+of the calls that came before, oldest first, without values.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Whether a series of memory readings keeps growing. The probe asks when to stop, and the controller what to say."""
+"""Whether a series of memory readings keeps growing."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from typing import Sequence
 SEGMENTS = 4
 LEAST_READINGS = 12
 EVENNESS = 0.4
-"""Each stretch must grow by this share of the average, so one late step, or a cache that is filling up, is none."""
+"""Each stretch must grow by this share of the average, which rules out one step, or a cache that filled."""
 
 
 def steady_growth(readings: Sequence[int], least_total: int) -> float:
     """Bytes from one reading to the next, or 0 unless the growth holds to the end.
 
-    The first half is warm-up. The rest is cut into stretches, and their lowest readings are compared, since memory
-    that is merely in use comes and goes.
+    The first half is warm-up. The rest is cut into stretches, and their lowest readings are compared, since
+    memory that is merely in use comes and goes.
     """
     if len(readings) < LEAST_READINGS:
         return 0

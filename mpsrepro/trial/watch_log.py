@@ -115,7 +115,7 @@ class WatchLog:
         return msgspec.to_builtins(event), data[:end]
 
     def _earlier(self, sighting: Sighting) -> list[Call]:
-        """Every known call of the same op, since a stale cache is the op's own, and the latest of the others."""
+        """The known calls of the same op, since a stale cache is the op's own, and the latest others."""
         site = sighting.site
         early = {e.number: e.call for e in self._sent("early-call", _EarlyCall) if e.pid == sighting.pid}
         known = {number: call for number, call in (early | dict(site.recent)).items() if number < site.number}

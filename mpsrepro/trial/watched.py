@@ -1,7 +1,8 @@
 """One outcome from the untouched run and the watched one. See docs/watching.md.
 
-The untouched run's failure always stands, and so does its line, unless the device reported the failure late.
-Watching adds the op, but only one that accounts for that failure. Where the untouched run passed, the first finding decides the verdict.
+The untouched run's failure always stands, and so does its line, unless the device reported the failure
+late. Watching adds the op, but only one that accounts for that failure. Where the untouched run passed, the
+first finding decides the verdict.
 """
 
 import time
@@ -210,8 +211,8 @@ def _remarks(outcome: Outcome, log: WatchLog) -> list[str]:
         where = f" at line {seen.site.line}" if seen.site.line else ""
         cpu = {True: "the CPU does too", False: "the CPU does not", None: "it was not run on the CPU"}
         remarks.append(
-            f"{seen.site.call.op}{where} is the first op to make NaN or infinity from finite inputs; "
-            f"{cpu[seen.cpu_does_too]}."
+            f"{seen.site.call.op}{where} is the first op to make NaN or infinity "
+            f"from finite inputs; {cpu[seen.cpu_does_too]}."
         )
     if found_by_watching(outcome) and outcome.exception and outcome.op:
         remarks.append("The repro caught this exception, or never waited for it.")

@@ -30,6 +30,8 @@ class Schema:
         self.outs = [argument.name for argument in written if argument.kwarg_only]
         if self.name in _BATCH_NORMS:
             self.written += ["running_mean", "running_var"]
+        if self.name == "mkldnn_rnn_layer_backward":
+            self.written.append("workspace")
         self.tags = {str(tag).rpartition(".")[2] for tag in op.tags}
         self.is_view = not written and any(result.alias_info is not None for result in schema.returns)
         self.is_pointwise = "pointwise" in self.tags or self.name in _ELEMENTWISE

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import re
-from typing import Any, NamedTuple, Sequence
+from dataclasses import dataclass
+from typing import Any, Sequence
 
 import torch
 
@@ -33,7 +34,8 @@ _MIXED_DEVICES = re.compile(
 _OUT_OF_MEMORY = re.compile(r"out of memory|Invalid buffer size", re.IGNORECASE)
 
 
-class Ran(NamedTuple):
+@dataclass
+class Ran:
     returned: Any = None
     error: Exception | None = None
     late: bool = False
@@ -56,7 +58,7 @@ def has_values(call: Call) -> bool:
 
 
 def has_reference(call: Call) -> bool:
-    """A library's op may do anything, such as talk to other processes. It is run again only as a CPU kernel."""
+    """A library's op may have any side effect, so it is run again only if it has a CPU kernel."""
     if call.schema.namespace == "aten":
         return True
     own_kernels = has_kernel(call.op, "CPU") and has_kernel(call.op, call.device.type.upper())
@@ -121,9 +123,9 @@ def _judge_error(call: Call, inputs: Inputs, error: Exception) -> Judgement:
     ):
         return Judgement()
     # With the strides kept: a view or an overlap that is refused everywhere is no fault of the device's.
-    host = reference.host_call(call, inputs.twin)
+    host = reference.host_call(call, lambda t: inputs.twin(t).detach().requires_grad_(t.requires_grad))
     public = public_reference(host)
-    with contextlib.suppress(Exception), reference.keeping_random_state():
+    with contextlib.suppress(Exception), reference.keeping_random_state(), torch.no_grad():
         public(host.named) if public else host.run()
         return Judgement(raised(error, late=False))
     return Judgement()

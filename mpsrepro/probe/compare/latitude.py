@@ -1,7 +1,7 @@
 """Results that may rightly differ from the CPU's: ties, undefined casts and writes, and factorisations.
 
-Each rule takes the call on the host, the device's results and the CPU's, and gives for each result either a mask of
-the elements that are excused, or one bool for all of them. Rules run only on a disagreement.
+Each rule takes the call on the host, the device's results and the CPU's, and gives for each result either a
+mask of the elements that are excused, or one bool for all of them. Rules run only on a disagreement.
 """
 
 from __future__ import annotations
@@ -50,6 +50,14 @@ def _tied_indices(call: Call, got: Results, expected: Results) -> Excuses:
     any_order = call.named.get("sorted") is False
     reordered = any_order and bool(_same(values.sort(dim).values, expected[0].sort(dim).values).all())
     return [reordered, valid]
+
+
+def _tied_modes(call: Call, got: Results, expected: Results) -> Excuses:
+    source, dim = torch.atleast_1d(call.named["self"]), call.named["dim"]
+    shape = list(source.shape)
+    shape[dim] = 1
+    ours, theirs = ((source == side[0].reshape(shape)).sum(dim) for side in (got, expected))
+    return [(ours == theirs).view(got[0].shape), _tied_indices(call, got, expected)[1]]
 
 
 def _tied_position(call: Call, got: Results, expected: Results) -> Excuses:
@@ -165,7 +173,8 @@ def _failed_factorisation(call: Call, got: Results, expected: Results) -> Excuse
 _RULES: dict[str, Callable[[Call, Results, Results], Excuses]] = {
     name: rule
     for names, rule in (
-        ("sort topk max min median nanmedian kthvalue mode cummax cummin", _tied_indices),
+        ("sort topk max min median nanmedian kthvalue cummax cummin", _tied_indices),
+        ("mode", _tied_modes),
         ("argmax argmin", _tied_position),
         ("max_pool2d_with_indices max_pool3d_with_indices", _tied_in_window),
         ("adaptive_max_pool2d adaptive_max_pool3d", _tied_in_window),

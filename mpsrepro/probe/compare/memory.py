@@ -12,7 +12,7 @@ from .call import Call
 MARGIN = 4 << 20
 """Bytes read on each side of a view. So a small storage is read whole, and a stray write nearby is seen."""
 HELD_BYTES = 64 << 20
-"""Up to this size all of a call's inputs are copied before it runs. Beyond it, the small and the written ones."""
+"""Up to this size all of a call's inputs are copied first. Beyond it, the small and the written ones."""
 SMALL_BYTES = 1 << 20
 _ALIGNMENT = 16
 

@@ -1,4 +1,4 @@
-"""References for ops that have no CPU kernel, or whose saved state is the device's own: their public functions.
+"""Public functions as references, for ops with no CPU kernel or whose saved state is the device's own.
 
 Each takes the op's arguments by name, and gives its leading results. Backward ops are differentiated afresh.
 """
@@ -133,12 +133,20 @@ def _batch_norm_backward(named: Named) -> list[Any]:
     return list(backward(upstream, source, weight, *running, *saved, training, eps, wanted))
 
 
-def _normalise_rms(named: Named, source: torch.Tensor, weight: torch.Tensor | None) -> list[torch.Tensor]:
-    return [F.rms_norm(source, named["normalized_shape"], weight, named["eps"])]
-
-
 def _rms_norm(named: Named) -> list[Any]:
-    return _normalise_rms(named, named["input"], named["weight"])
+    return [F.rms_norm(named["input"], named["normalized_shape"], named["weight"], named["eps"])]
+
+
+def _rms_norm_backward(named: Named) -> list[Any]:
+    # The op is not told eps, but its saved inverse root has it built in.
+    source, weight, rstd = named["input"], named["weight"], named["rstd"]
+    dims = list(range(-len(named["normalized_shape"]), 0))
+    upstream = named["grad_out"].to(rstd.dtype)
+    normalised = source * rstd
+    scaled = upstream if weight is None else upstream * weight
+    to_source = (scaled - normalised * (scaled * normalised).mean(dims, keepdim=True)) * rstd
+    to_weight = None if weight is None else (upstream * normalised).sum_to_size(weight.shape).to(weight.dtype)
+    return [to_source.to(source.dtype), to_weight]
 
 
 def _log_sigmoid_backward(named: Named) -> list[Any]:
@@ -164,5 +172,6 @@ _REFERENCES: dict[str, Reference] = {
     "native_batch_norm_backward": _batch_norm_backward,
     "batch_norm_backward": _batch_norm_backward,
     "_fused_rms_norm": _rms_norm,
+    "_fused_rms_norm_backward": _rms_norm_backward,
     "log_sigmoid_backward": _log_sigmoid_backward,
 }

@@ -50,6 +50,13 @@ def on_cpu(host: Call) -> list[Any]:
     return _results(host, _dense_copy)
 
 
+def through_float32(host: Call) -> list[Any]:
+    """For large half-precision products, where the CPU's own kernels can take a thousand times as long."""
+    (dtype,) = {tensor.dtype for tensor in host.tensors}
+    results = _results(host, lambda tensor, written: dense(tensor).float())
+    return [None if result is None else result.to(dtype) for result in results]
+
+
 def in_float64(host: Call) -> list[Any]:
     return _results(host, _wide_copy, wide=True)
 

@@ -66,7 +66,8 @@ class Comparison:
 
     def _run_reference(self) -> list[Any]:
         try:
-            return reference.on_cpu(self.host)
+            run = reference.through_float32 if traits.is_slow_on_cpu(self.call) else reference.on_cpu
+            return run(self.host)
         except Exception as error:
             refusal = _reason_for(error)
         # The CPU lacks many half-precision kernels, and mixes dtypes less freely than a GPU.

@@ -29,7 +29,7 @@ def stray_write(call: Call, inputs: Inputs) -> Finding | None:
 
 
 def overlap(call: Call) -> bool:
-    """Whether the call writes memory that it also reaches in another way, which makes its result undefined."""
+    """Whether the call writes memory that it also reaches in another way: its result is then undefined."""
     for target in call.written:
         if any(stride == 0 and length > 1 for length, stride in zip(target.shape, target.stride())):
             return True

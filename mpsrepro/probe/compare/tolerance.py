@@ -1,9 +1,10 @@
 """How far a result may be from the reference.
 
-A result passes at once if it is within a few roundings of the CPU's, relative to each element and to the size of the
-whole. Only if not, the op is run in float64, and an element is wrong if it is also further from that result than the
-sum of: those few roundings; a multiple of the CPU's own error; and a multiple of how far the result moves when the
-inputs are nudged by one rounding, which covers cancellation and ill-conditioning.
+A result passes at once if it is within a few roundings of the CPU's, relative to each element and to the
+size of the whole. Only if not, the op is run in float64, and an element is wrong if it is also further from
+that result than the sum of: those few roundings; a multiple of the CPU's own error; and a multiple of how
+far the result moves when the inputs are nudged by one rounding, which covers cancellation and
+ill-conditioning.
 """
 
 from __future__ import annotations

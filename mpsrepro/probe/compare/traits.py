@@ -16,11 +16,12 @@ def _names(text: str) -> frozenset[str]:
 
 
 NO_VALUES = _names(
-    """empty empty_like empty_strided empty_permuted new_empty new_empty_strided resize resize_as _resize_output
-    set detach lift_fresh alias record_stream is_pinned _pin_memory is_set_to is_same_size _efficientzerotensor
-    _has_compatible_shallow_copy_type _has_same_storage_numel _new_zeros_with_same_feature_meta _fused_sdp_choice
-    _use_cudnn_ctc_loss _use_cudnn_rnn_flatten_weight _assert_async _assert_tensor_metadata _assert_scalar _print
-    _linalg_check_errors sym_size sym_stride sym_numel sym_storage_offset sym_is_contiguous"""
+    """empty empty_like empty_strided empty_permuted new_empty new_empty_strided resize resize_as
+    _resize_output set detach lift_fresh alias record_stream is_pinned _pin_memory is_set_to is_same_size
+    _efficientzerotensor _has_compatible_shallow_copy_type _has_same_storage_numel
+    _new_zeros_with_same_feature_meta _fused_sdp_choice _use_cudnn_ctc_loss _use_cudnn_rnn_flatten_weight
+    _assert_async _assert_tensor_metadata _assert_scalar _print _linalg_check_errors sym_size sym_stride
+    sym_numel sym_storage_offset sym_is_contiguous"""
 )
 """They allocate, relabel or ask about memory: there is nothing to compare."""
 
@@ -36,11 +37,11 @@ _EXACT = _names(
     """_to_copy copy clone cat stack flip roll repeat index index_select gather take embedding masked_select
     masked_fill masked_scatter index_fill index_copy where tril triu constant_pad_nd reflection_pad1d
     reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d pixel_shuffle
-    pixel_unshuffle channel_shuffle im2col narrow_copy slice_scatter select_scatter diagonal_scatter diag_embed
-    slice_backward select_backward sort topk kthvalue mode median nanmedian max min amax amin aminmax cummax cummin
-    maximum minimum fmax fmin relu neg floor ceil trunc sign nextafter nan_to_num fill zero zeros ones zeros_like
-    ones_like eye _local_scalar_dense _unsafe_view max_pool2d_with_indices max_pool3d_with_indices
-    adaptive_max_pool2d adaptive_max_pool3d _unique2 unique_consecutive"""
+    pixel_unshuffle channel_shuffle im2col narrow_copy slice_scatter select_scatter diagonal_scatter
+    diag_embed slice_backward select_backward sort topk kthvalue mode median nanmedian max min amax amin
+    aminmax cummax cummin maximum minimum fmax fmin relu neg floor ceil trunc sign nextafter nan_to_num fill
+    zero zeros ones zeros_like ones_like eye _local_scalar_dense _unsafe_view max_pool2d_with_indices
+    max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d _unique2 unique_consecutive"""
 )
 
 _CONVOLUTION = re.compile(r"conv(?!ert)|rnn|lstm|gru")
@@ -48,6 +49,10 @@ _PRODUCT = re.compile(
     r"(^|_)(add|badd|addb|b)?m[mv]($|_)|dot|linear($|_backward)|attention|transformer|cdist|euclid"
 )
 _SOLVER = re.compile(r"linalg|cholesky|solve|geqrf|ormqr|_fft_")
+
+_HALF_PRODUCTS = _names(
+    "convolution _convolution convolution_backward mm addmm bmm baddbmm linear linear_backward"
+)
 
 ONLY_FIRST_RESULTS = {
     "_ctc_loss": 1,
@@ -70,6 +75,8 @@ _STATISTICS_IN_ANY_DTYPE = _names(
 def compared_results(call: Call, results: list[Any], returned: int) -> list[Any]:
     """`results` with None for each that devices need not agree on. The first `returned` were returned."""
     name, named = call.schema.name, call.named
+    if "workspace" in call.schema.written:
+        return results[:returned]
     kept = set(range(ONLY_FIRST_RESULTS.get(name, returned)))
     if "batch_norm" in name and "running_mean" in named and "backward" not in name and "stats" not in name:
         kept = {0}  # MPS saves the variance where the CPU saves its inverse root
@@ -83,6 +90,13 @@ def compared_results(call: Call, results: list[Any], returned: int) -> list[Any]
 
 def dtype_may_differ(call: Call, index: int) -> bool:
     return index > 0 and call.schema.name in _STATISTICS_IN_ANY_DTYPE
+
+
+def is_slow_on_cpu(call: Call) -> bool:
+    if call.device.type == "cpu" or call.schema.name not in _HALF_PRODUCTS or "out_dtype" in call.named:
+        return False
+    dtypes = {tensor.dtype for tensor in call.tensors}
+    return dtypes in ({torch.float16}, {torch.bfloat16})
 
 
 def spreads_non_finite(call: Call) -> bool:

@@ -1,7 +1,8 @@
 """A dispatch mode makes `torch.compile` run eagerly without a word. So compiled calls run outside the mode.
 
-Each graph that dynamo hands to the compiler is also run eagerly, on copies of its inputs and under the mode, and the
-two results are compared. A graph has none of the Python function's side effects, so running it twice is safe.
+Each graph that dynamo hands to the compiler is also run eagerly, on copies of its inputs and under the
+mode, and the two results are compared. A graph has none of the Python function's side effects, so running
+it twice is safe.
 """
 
 from __future__ import annotations

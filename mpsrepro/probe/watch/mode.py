@@ -1,4 +1,4 @@
-"""The dispatch mode: it hands ops to the watcher, and otherwise keeps PyTorch behaving as it would unwatched."""
+"""The dispatch mode: it hands ops to the watcher, and keeps PyTorch behaving as it would unwatched."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ..compare.call import Call, has_kernel
 from .watcher import Watcher
 
-_KEYS = torch._C.DispatchKey
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 # A mode runs ops with these switched off, and kernels that use `conj()` within then give wrong results.
-_LAZY_VIEW_KEYS = (_KEYS.Conjugate, _KEYS.Negative, _KEYS.ZeroTensor)
+_LAZY_VIEW_KEYS = tuple(map(torch._C._dispatch_key_parse, ("Conjugate", "Negative", "ZeroTensor")))
 
 
 class Mode(TorchDispatchMode):  # type: ignore[misc]
@@ -68,7 +68,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
             call = Call(op, args, kwargs)
             if _is_composite(op) and not _has_own_kernel(call):
                 with self.active():
-                    return op._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
+                    return op._op_dk(_COMPOSITE, *args, **kwargs)
             for key in _LAZY_VIEW_KEYS:
                 torch._C._dispatch_tls_set_dispatch_key_excluded(key, False)
             return self.watcher.run(call)

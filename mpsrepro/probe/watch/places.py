@@ -24,7 +24,7 @@ class Places:
         self._thread = threading.local()
 
     def here(self) -> Place:
-        """The `line` and `stack` of a `Finding`: the innermost frames of the repro, the user, a library and torch.
+        """A `Finding`'s line and stack: the innermost frames of the repro, the user, a library and torch.
 
         A whole stack for every op would cost more than most ops do.
         """

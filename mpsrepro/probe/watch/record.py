@@ -1,4 +1,4 @@
-"""All that the watched run tells the controller. It is written as it happens, since the process may die at any op.
+"""What the watched run tells the controller: written as it happens, since any op may kill the process.
 
 One slot, `watch-state`, always holds the counts and what the process is doing: running an op (with the op's
 description), comparing, or the program's own work. The running op's inputs are in a file beside it.
@@ -116,7 +116,7 @@ class Record:
         return True
 
     def _kept_site(self, name: str | None) -> dict[str, Any]:
-        """The present call with its history, and with its values put where the next op will not overwrite them."""
+        """The present call with its history, and its values put where the next op will not overwrite them."""
         site = self._site
         if name is not None and site["file"] == self._values and any(site["saved"]):
             site["file"] = f"{self._values}-{name}"

@@ -1,7 +1,8 @@
 """Which calls to compare, so that a snippet is checked in full and a long program stays usable.
 
-A call is compared if it is among the first few of its kind (op, dtypes, layouts and arguments), or while its op has
-allowance left, or else by lot. No clock is involved, so the same program is sampled in the same way each time.
+A call is compared if it is among the first few of its kind (op, dtypes, layouts and arguments), or while
+its op has allowance left, or else by lot. No clock is involved, so the same program is sampled in the same
+way each time.
 """
 
 from __future__ import annotations

@@ -45,8 +45,7 @@ class Watcher:
         self.lock = threading.RLock()
 
     def run(self, call: Call) -> Any:
-        on_cpu = call.device.type == "cpu"
-        if call.device.type == "meta" or (on_cpu and (call.schema.is_view or not check.has_values(call))):
+        if _computes_nothing(call):
             return call.run()
         if call.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
             self.record.not_compared(str(call.op), "was captured in a CUDA graph")
@@ -62,7 +61,7 @@ class Watcher:
         try:
             raise ran.error
         finally:
-            del ran  # the traceback holds this frame, and a cycle would keep the program's tensors alive
+            ran.error = None  # its traceback leads back here, and the cycle would keep tensors alive
 
     def _is_under_test(self, call: Call) -> bool:
         """Beside an accelerator, the CPU's ops are compared only for their strides, and are not counted."""
@@ -150,6 +149,13 @@ class Watcher:
         if text:
             os.write(2, text)
             self.record.wrote(text.decode(errors="replace"))
+
+
+def _computes_nothing(call: Call) -> bool:
+    """On an accelerator even a view or an allocation can fail, so there each one is recorded."""
+    if call.device.type == "meta" or call.schema.namespace == "profiler":
+        return True
+    return call.device.type == "cpu" and (call.schema.is_view or not check.has_values(call))
 
 
 def _pieces(call: Call, inputs: Inputs | str | None) -> list[Window | None]:

@@ -1,0 +1,5 @@
+"""digamma never returns."""
+
+import time
+
+kernel("digamma", lambda x: time.sleep(1e6))
