@@ -93,7 +93,9 @@ def pair_names(
 ) -> dict[str, str]:
     """Their name for each of ours: the same path, or else the only one left that is `alike`."""
     by_path = {_path(name): name for name in theirs}
-    pairs = {name: by_path[_path(name)] for name in ours if _path(name) in by_path}
+    pairs = {
+        name: name if name in theirs else by_path[_path(name)] for name in ours if _path(name) in by_path
+    }
     taken = set(pairs.values())
     left = _by_file_name([name for name in ours if name not in pairs])
     right = _by_file_name([name for name in theirs if name not in taken])

@@ -1,5 +1,6 @@
 """`--mpsrepro-repros`: each repro in a folder is a test, which runs as `mpsrepro run` would run it."""
 
+import os
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from functools import cached_property
@@ -21,19 +22,18 @@ from mpsrepro.trial.local import LocalRunner
 class ReproCollection:
     def __init__(self, config: pytest.Config) -> None:
         start = config.invocation_params.dir
-        self._folders = [(start / name).resolve() for name in config.getoption("mpsrepro_repros")]
+        folders = [(start / name).resolve() for name in config.getoption("mpsrepro_repros")]
         self._options = Options(device=config.getoption("mpsrepro_device"))
         try:
-            self._scripts = {script for folder in self._folders for script in _scripts_in(folder)}
+            self._scripts = {script for folder in folders for script in _scripts_in(folder)}
             self._build = resolve_build(config.getoption("mpsrepro_torch"), self._options.sources)
         except InputError as error:
             raise pytest.UsageError(f"mpsrepro: {error}") from error
         self._resources = ExitStack()
         config.add_cleanup(self._resources.close)
         named = [(start / argument.partition("::")[0]).resolve() for argument in config.args]
-        config.args += [
-            str(folder) for folder in self._folders if not any(path.is_relative_to(folder) for path in named)
-        ]
+        # Naming some of a folder's repros as arguments leaves its others out.
+        self._whole = [folder for folder in folders if not any(path.parent == folder for path in named)]
 
     @cached_property
     def _runner(self) -> LocalRunner:
@@ -43,9 +43,15 @@ class ReproCollection:
         return next(self._runner([Trial(repro=repro, build=self._build, options=self._options)]))
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        """A folder that was asked for is entered, even where `norecursedirs` names it."""
-        return False if collection_path.resolve() in self._folders else None
+    def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
+        """Add the repros that pytest's own walk did not come to."""
+        seen = {item.path.resolve() for item in items}
+        for script in sorted(self._scripts):
+            if script.parent in self._whole and script.resolve() not in seen:
+                nodeid = os.path.relpath(script, session.config.rootpath)
+                items += session.genitems(
+                    ReproFile.from_parent(session, path=script, nodeid=nodeid, collection=self)
+                )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collect_file(
