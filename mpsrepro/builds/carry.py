@@ -88,7 +88,7 @@ class Cargo:
         return package.name == "torch" or is_gpu_library(package.name)
 
     def _taken_names(self) -> set[str]:
-        left = (name for package in self._left if package.name != "torch" for name in package.top_level)
+        left = (name for package in self._left for name in package.top_level)
         metadata = (package.folder.name for package in self._left)
         # Several packages may share one namespace folder, which stays if any of them does.
         shared = {name for package in self.linked.values() for name in package.top_level}

@@ -72,3 +72,5 @@ def _continue(web: Web, wheel: Wheel, file: BinaryIO, work: Work, key: str) -> N
                     work.progress(Activity(key=key, text=text, done=reported, total=total, in_bytes=True))
         except requests.RequestException as error:
             raise _Dropped from error
+        if total and file.tell() < total:
+            raise _Dropped("the connection was closed early")

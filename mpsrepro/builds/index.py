@@ -6,18 +6,16 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import msgspec
-from pypi_simple import ACCEPT_JSON_PREFERRED, PYPI_SIMPLE_ENDPOINT, ProjectPage
-from pypi_simple.errors import UnsupportedContentTypeError, UnsupportedRepoVersionError
 
 from mpsrepro.builds.errors import IndexUnreachable
 from mpsrepro.builds.fingerprint import digest
 from mpsrepro.builds.settings import nightly_index, release_index, user_settings, without_logins
-from mpsrepro.builds.web import CONNECTIONS, MISSING, Web, local_file, reason
-from mpsrepro.builds.wheels import Wheel, is_torch_wheel, machine_kind, wheel_at
+from mpsrepro.builds.web import CONNECTIONS, Web, local_file, reason
+from mpsrepro.builds.wheels import Wheel, is_torch_wheel, machine_kind
 from mpsrepro.data.build import Sources
 from mpsrepro.home import home_folder
 
@@ -38,8 +36,9 @@ class Index:
         self._settings = user_settings(sources)
         self._offline = sources.offline
         self._from_settings = url is None
-        self.url = url or self._settings.index or PYPI_SIMPLE_ENDPOINT.rstrip("/")
-        self.name = without_logins(self.url)
+        self.url = url or self._settings.index
+        """None is PyPI."""
+        self.name = without_logins(self.url or "PyPI")
         self.kind = machine_kind(sources)
         self.created = time.monotonic()
         self._answers: _Answers | None = None
@@ -65,44 +64,35 @@ class Index:
             return [wheel for wheel in wheels if known[wheel.filename]]
 
     def _is_cut_off(self) -> bool:
-        return self._offline and local_file(self.url) is None
+        return self._offline and local_file(self.url or "") is None
 
     def _fetch(self) -> list[Wheel]:
-        if not self._from_settings:
-            return self._page(f"{self.url}/torch/", required=True)
-        extras = [f"{url}/torch/" for url in self._settings.extra_indexes]
-        pages = [] if self._settings.no_index else [*extras, f"{self.url}/torch/"]
-        found: dict[object, list[Wheel]] = {}
-        for url in [*pages, *self._settings.find_links]:
-            earlier = set(found)
-            for wheel in self._page(url, required=url == f"{self.url}/torch/"):
-                if (key := (wheel.public, frozenset(tag.interpreter for tag in wheel.tags))) not in earlier:
-                    found.setdefault(key, []).append(wheel)
-        return [wheel for wheels in found.values() for wheel in wheels]
+        """A later place adds only the wheels that no earlier one has for that version and Python."""
+        from mpsrepro.builds.pages import PYPI
 
-    def _page(self, url: str, *, required: bool) -> list[Wheel]:
+        main, settings = f"{self.url or PYPI}/torch/", self._settings
+        places = [main]
+        if self._from_settings:
+            extras = [f"{url}/torch/" for url in settings.extra_indexes]
+            places = [*([] if settings.no_index else [*extras, main]), *settings.find_links]
+        found: list[Wheel] = []
+        for url in places:
+            earlier = set(map(_purpose, found))
+            wheels = self._page(url, is_main=url == main, is_alone=len(places) == 1)
+            found += [wheel for wheel in wheels if _purpose(wheel) not in earlier]
+        return found
+
+    def _page(self, url: str, *, is_main: bool, is_alone: bool) -> list[Wheel]:
+        """As with pip, a lesser place may be out of reach. Without the main one, the list would mislead."""
+        from mpsrepro.builds.pages import files_at
+
         try:
-            wheels = self._read(url)
-        except (OSError, ValueError, UnsupportedContentTypeError, UnsupportedRepoVersionError) as error:
-            if required:
-                raise IndexUnreachable(
-                    f"cannot read the index {without_logins(url)}: {reason(error)}"
-                ) from error
-            return []
+            wheels = files_at(url, self._settings, may_be_missing=not is_alone)
+        except (OSError, ValueError) as error:
+            if not is_main:
+                return []
+            raise IndexUnreachable(f"cannot read the index {self.name}: {reason(error)}") from error
         return [wheel for wheel in wheels if is_torch_wheel(wheel.filename) and wheel.is_for(self.kind)]
-
-    def _read(self, url: str) -> list[Wheel]:
-        if path := local_file(url):
-            page = path / "index.html" if path.is_dir() else path
-            if path.is_dir() and not page.exists():
-                return [wheel_at(file) for file in path.iterdir()]
-            return _wheels_on(ProjectPage.from_html("torch", page.read_bytes(), page.as_uri()), url)
-        with Web(self._settings) as web:
-            response = web.request("GET", url, headers={"Accept": ACCEPT_JSON_PREFERRED})
-        if response.status_code in MISSING and self._from_settings and self._settings.extra_indexes:
-            return []
-        response.raise_for_status()
-        return _wheels_on(ProjectPage.from_response(response, "torch"), url)
 
     def _probe(self, wheels: Sequence[Wheel]) -> list[bool]:
         if self._is_cut_off():
@@ -131,32 +121,19 @@ class Index:
         if self._is_cut_off():
             return
         wheels = [msgspec.structs.replace(wheel, url=without_logins(wheel.url)) for wheel in answers.wheels]
+        earlier = {}
+        with suppress(IndexUnreachable):
+            earlier = self._saved().files
         try:
             with tempfile.NamedTemporaryFile(dir=self._file().parent, delete=False) as file:
-                file.write(msgspec.json.encode(_Answers(wheels, answers.files)))
+                file.write(msgspec.json.encode(_Answers(wheels, earlier | answers.files)))
             os.replace(file.name, self._file())
         except OSError:
             pass  # A full disk costs only a later offline run its listing.
 
 
-def _wheels_on(page: ProjectPage, page_url: str) -> list[Wheel]:
-    return [
-        Wheel(
-            filename=package.filename.strip(),
-            url=_with_login_of(page_url, package.url),
-            sha256=package.digests.get("sha256"),
-            size=package.size,
-            yanked=package.is_yanked,
-        )
-        for package in page.packages
-    ]
-
-
-def _with_login_of(page_url: str, url: str) -> str:
-    """An index's login goes with the links to its own host, and to no other."""
-    page, link = urlsplit(page_url), urlsplit(url)
-    is_own = (link.scheme, link.netloc) == (page.scheme, page.netloc.rpartition("@")[2])
-    return link._replace(netloc=page.netloc).geturl() if is_own else url
+def _purpose(wheel: Wheel) -> object:
+    return wheel.public, frozenset(tag.interpreter for tag in wheel.tags)
 
 
 _indexes: dict[tuple[str | None, Sources], Index] = {}

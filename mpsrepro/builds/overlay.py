@@ -78,7 +78,7 @@ class Overlays(Struct, frozen=True, kw_only=True):
         constraints = site.parent / "constraints.txt"
         constraints.write_text("\n".join(constraints_for(self.torch)))
         for package in present.values():
-            if package.name != "torch":
+            if package.name != "torch" and package.has_standard_version:
                 _write_stub(site, package.name, package.version, _of_its_extras(package))
         torch_stub = _write_stub(site, "torch", str(self.torch), [])
         # uv splits the path of a constraints file at spaces.

@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import VERSION_PATTERN
 
 from mpsrepro.builds.fingerprint import METADATA_FOLDERS
 from mpsrepro.builds.interpreter import Interpreter
@@ -30,11 +31,14 @@ class Package:
     def __repr__(self) -> str:
         return f"{self.name}=={self.version}"
 
+    @property
+    def has_standard_version(self) -> bool:
+        return re.fullmatch(VERSION_PATTERN, self.version, re.VERBOSE | re.IGNORECASE) is not None
+
     def satisfies(self, requirement: Requirement) -> bool:
-        try:
-            return requirement.specifier.contains(Version(self.version), prereleases=True)
-        except InvalidVersion:
+        if not self.has_standard_version:
             return not requirement.specifier
+        return requirement.specifier.contains(self.version, prereleases=True)
 
     @functools.cached_property
     def requirements(self) -> list[str]:

@@ -17,13 +17,21 @@ from contextlib import suppress
 
 # Bytecode names its source's time, so equal sources need equal times. An edited file is still noticed.
 SOURCE_TIME = 1_600_000_000
-SELDOM_IMPORTED = ("__pycache__", "tests", "include", "benchmarks")
+SELDOM_IMPORTED = (
+    "/__pycache__",
+    "/tests",
+    "/torch/include",
+    "/torch/testing/_internal",
+    "/torch/_inductor/codegen",
+    "/torch/_inductor/fx_passes",
+    "/torch/_inductor/kernel",
+)
 WORTH_MORE_PROCESSES = 50
 
 
 def sources_in(folder: str) -> Iterator[str]:
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name not in SELDOM_IMPORTED]
+        folders[:] = [name for name in folders if not os.path.join(parent, name).endswith(SELDOM_IMPORTED)]
         yield from (os.path.join(parent, name) for name in names if name.endswith(".py"))
 
 

@@ -79,9 +79,13 @@ def nightly_index(sources: Sources) -> str:
 
 def as_url(location: str) -> str:
     """Like pip, take a folder in place of a URL."""
-    if "://" in location:
-        return location.rstrip("/")
-    return Path(location).expanduser().absolute().as_uri()
+    if "://" not in location:
+        return Path(os.path.expanduser(location)).absolute().as_uri()
+    try:
+        urlsplit(location)
+    except ValueError as error:
+        raise InputError(f"{without_logins(location)} is not a URL: {error}") from error
+    return location.rstrip("/")
 
 
 def without_logins(text: str) -> str:

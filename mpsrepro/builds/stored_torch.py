@@ -6,11 +6,11 @@ from pathlib import Path
 from mpsrepro.builds import store
 from mpsrepro.builds.download import fetch
 from mpsrepro.builds.fingerprint import digest, wheel_fingerprint
+from mpsrepro.builds.index import nightlies_index, releases_index
 from mpsrepro.builds.interpreter import Interpreter, inspect, users_python
 from mpsrepro.builds.listing import wheels_of
 from mpsrepro.builds.packages import sizes_in
 from mpsrepro.builds.pythons import choose
-from mpsrepro.builds.settings import nightly_index, release_index, user_settings, without_logins
 from mpsrepro.builds.store import Entry, Manifest
 from mpsrepro.builds.unpack import unpack
 from mpsrepro.builds.wheels import Wheel, wheel_at
@@ -127,9 +127,7 @@ def _from_index(origin: Origin, sources: Sources) -> list[Entry]:
 
 
 def _index_name(origin: Origin, sources: Sources) -> str:
-    if origin == "nightly":
-        return without_logins(nightly_index(sources))
-    return without_logins(release_index(sources) or user_settings(sources).index or "PyPI")
+    return (nightlies_index(sources) if origin == "nightly" else releases_index(sources)).name
 
 
 def _public(build: Build) -> str:

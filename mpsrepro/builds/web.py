@@ -14,7 +14,7 @@ from mpsrepro import __version__
 from mpsrepro.builds.settings import Settings, without_logins
 
 CONNECTIONS = 16
-CONNECT_SECONDS, READ_SECONDS = 15, 120
+CONNECT_SECONDS, READ_SECONDS = 10, 120
 MISSING = (403, 404, 410)
 """PyTorch's host answers 403 for a file that it does not have."""
 
@@ -26,7 +26,11 @@ class Web:
         self._session.headers["User-Agent"] = f"mpsrepro/{__version__}"
         self._session.cert = settings.client_certificate
         retry = Retry(
-            2, backoff_factor=0.25, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False
+            2,
+            connect=1,
+            backoff_factor=0.25,
+            status_forcelist=(429, 500, 502, 503, 504),
+            raise_on_status=False,
         )
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=retry, pool_maxsize=CONNECTIONS))
