@@ -25,28 +25,34 @@ class _Listed(msgspec.Struct):
 
 
 def choose(wheels: Sequence[Wheel], sources: Sources, work: Work) -> tuple[Wheel, Interpreter]:
-    """The user's own Python if it will do, so that only torch varies; else the nearest to be had."""
+    """The user's own Python if it will do, so that only torch varies."""
     users = inspect(users_python(sources))
     best_first = sorted(wheels, key=Wheel.rank, reverse=True)
     if wheel := _wheel_for(users.abi, best_first):
         return wheel, users
-    minors = sorted(
-        range(OLDEST_MINOR, NEWEST_MINOR), key=lambda minor: (abs(minor - users.version[1]), minor)
-    )
+    minors = range(OLDEST_MINOR, NEWEST_MINOR)
     usable = {minor: wheel for minor in minors if (wheel := _wheel_for(f"cp3{minor}", best_first))}
     if not usable:
         tags = sorted({wheel.filename.split("-", 2)[2].removesuffix(".whl") for wheel in wheels})
-        raise BuildUnavailable(
-            f"no Python from 3.8 on can use its wheels on this machine ({', '.join(tags[-3:])})"
-        )
-    for minor, wheel in usable.items():
-        if found := _installed(minor, work):
-            return wheel, found
-    minor, wheel = next(iter(usable.items()))
-    if found := _downloaded(minor, sources, work):
-        return wheel, found
-    versions = ", ".join(f"3.{minor}" for minor in sorted(usable))
-    raise BuildUnavailable(f"it needs Python {versions}; install one, as with `uv python install 3.{minor}`")
+        raise BuildUnavailable(f"no Python from 3.8 on can use its wheels here ({', '.join(tags[-3:])})")
+    python = python_among(list(usable), sources, work)
+    return usable[python.version[1]], python
+
+
+def python_among(minors: Sequence[int], sources: Sources, work: Work) -> Interpreter:
+    """Of these Pythons 3.x, the nearest to the user's that is installed, or else that uv will download."""
+    users = inspect(users_python(sources))
+    nearest_first = sorted(minors, key=lambda minor: (abs(minor - users.version[1]), minor))
+    nearest = nearest_first[0]
+    if users.abi == f"cp3{nearest}":
+        return users
+    installed = filter(None, (_installed(minor, work) for minor in nearest_first))
+    if found := next(installed, None) or _downloaded(nearest, sources, work):
+        return found
+    versions = ", ".join(f"3.{minor}" for minor in sorted(minors))
+    raise BuildUnavailable(
+        f"it needs Python {versions}; install one, as with `uv python install 3.{nearest}`"
+    )
 
 
 def _wheel_for(abi: str, wheels: Sequence[Wheel]) -> Wheel | None:
