@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
-_SIZE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)\s*(?:([kmgt])i?)?b?", re.IGNORECASE | re.ASCII)
+from mpsrepro.errors import InputError
+from mpsrepro.sizes import parse_size
+
 _DEVICE = re.compile(r"(cpu|mps|cuda|xpu)(:(0|[1-9]\d?))?", re.ASCII)
 
 
@@ -15,9 +17,10 @@ class Size(click.ParamType[int]):
     name = "size"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        found = _SIZE.fullmatch(str(value).strip())
-        size = int(float(found[1]) * 1024 ** " kmgt".index((found[2] or " ").lower())) if found else 0
-        return size or self.fail(f"{value!r} is not a size such as 512M or 2G")
+        try:
+            return parse_size(str(value)) or self.fail("it must be more than 0")
+        except InputError as error:
+            self.fail(str(error))
 
 
 class Number(click.ParamType[float]):

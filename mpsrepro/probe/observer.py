@@ -12,7 +12,7 @@ import sys
 import time
 from typing import Any, Callable, Iterator
 
-from . import devices, exceptions, importing, moving
+from . import devices, exceptions, importing, moving, shortcuts
 from .channel import IMPORTING, STACKS
 from .context import Context
 
@@ -67,6 +67,7 @@ class Observer:
         )
         if not context.device:
             context.channel.give_up("no-device", context.request["device"])
+        shortcuts.spare_dtensor_import()
         if context.request["move"]:
             moving.move_torch(context.device)
         elif context.device != "mps" and context.request["kind"] == "run" and not context.options["device"]:

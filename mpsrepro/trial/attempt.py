@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from mpsrepro.probe.channel import EVENTS, FILE_PREFIX, IMPORTING, SLOT_PREFIX, STACKS
+from mpsrepro.trial.events import first_event
 
 Stopped = Literal["timeout", "memory", "import", "interrupted"]
 T = TypeVar("T")
@@ -26,15 +27,16 @@ class Attempt(Struct, frozen=True, kw_only=True):
     stdout: str
     stderr: str
     peak_memory: int | None
+    seconds: float
+    """As the controller saw it, which is coarser than the probe's own measure."""
     events: tuple[dict[str, Any], ...] = ()
     files: dict[str, bytes] = {}
     stacks: str = ""
     importing: bool = False
     """It ended before torch was imported, or while it was."""
 
-    def sent(self, name: str, as_type: type[T]) -> list[T]:
-        """The events of that name. The repro can write to the channel, so the malformed are ignored."""
-        return list(_well_formed((event for event in self.events if event["event"] == name), as_type))
+    def sent(self, name: str, as_type: type[T]) -> T | None:
+        return first_event(self.events, name, as_type)
 
     def with_channel(self, folder: Path) -> "Attempt":
         contents = dict(_plain_files(folder))
@@ -66,14 +68,6 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
 def _as_faulthandler_writes(path: str) -> str:
     return path.encode("ascii", "backslashreplace").decode()
-
-
-def _well_formed(events: Iterator[dict[str, Any]], as_type: type[T]) -> Iterator[T]:
-    for event in events:
-        try:
-            yield msgspec.convert(event, as_type)
-        except msgspec.ValidationError:
-            continue
 
 
 def _events(lines: list[bytes]) -> Iterator[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """A build that is ready for trials, and one process of a trial on it."""
 
+import re
 import threading
 from typing import Any
 
@@ -19,6 +20,7 @@ from mpsrepro.trial.variables import settings_in
 from mpsrepro.trial.workspace import access_for
 
 DEFAULT_TIMEOUT = 120.0
+_MPS_AS_A_WORD = re.compile(r"(?<![a-z])mps(?![a-z])", re.IGNORECASE)
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -96,20 +98,25 @@ def _request(trial: Trial, step: Step, reading: Reading, script: str) -> dict[st
     repro, options = trial.repro, trial.options
     devices = _devices(trial, reading)
     # Moving turns some of torch's fast paths off, so it is spared a script that has no use for it.
-    text = "\n".join([repro.source, *repro.args, *options.env.values()])
-    may_name_mps = "mps" in text.lower() or not reading.self_contained
+    is_moved = options.device is not None and kind_of(options.device) != "mps"
     return {
         "kind": trial.kind,
         "payload": trial.payload,
         "options": to_builtins(options),
         "devices": devices,
         "device": devices[-1],
-        "move": may_name_mps and options.device is not None and kind_of(options.device) != "mps",
+        "move": is_moved and _may_name_mps(trial, reading),
         "watch": step.watch,
         "script": script,
         "module": repro.module,
         "argv": ["-m" if repro.module else "-c" if repro.name == "-c" else script, *repro.args],
     }
+
+
+def _may_name_mps(trial: Trial, reading: Reading) -> bool:
+    """In a way that reading cannot see: a computed name, or a library's choice."""
+    text = "\n".join([trial.repro.source, *trial.repro.args, *trial.options.env.values()])
+    return bool(_MPS_AS_A_WORD.search(text)) or not reading.self_contained
 
 
 def _devices(trial: Trial, reading: Reading) -> list[str]:
@@ -118,6 +125,6 @@ def _devices(trial: Trial, reading: Reading) -> list[str]:
         return [trial.options.device]
     if "mps" in reading.devices:
         return ["mps"]
-    if not reading.self_contained:  # a library may pick the device
+    if _may_name_mps(trial, reading):
         return [*ACCELERATORS, "cpu"]
     return [*reading.devices, "cpu"]

@@ -2,25 +2,23 @@
 
 import threading
 
-from msgspec import Struct, convert, structs
+from msgspec import structs
 
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Trial
 from mpsrepro.probe.devices import kind_of
 from mpsrepro.trial.bench import Bench, Step
+from mpsrepro.trial.events import Described, first_event
 from mpsrepro.trial.leaks import merge_leak
 from mpsrepro.trial.supervisor import Echo
 from mpsrepro.trial.watched import merge_watched, watch_payload
 
+ONLY_OUTSIDE = "works outside the sandbox and not inside it"
+
 _WATCHED = Step(watch=True, slowdown=10, bloat=2)
 _REPEATED = Step(slowdown=10)
 _NOT_WATCHED = "Nothing was compared yet: --watch-once watches a script from its start."
-
-
-class _Described(Struct):
-    devices: list[str]
-    broken: dict[str, str]
 
 
 class Examiner:
@@ -69,7 +67,7 @@ class Examiner:
     def _unless_device_is_broken(self, trial: Trial, outcome: Outcome) -> Outcome:
         device = outcome.device or "cpu"
         is_proven = any(event["event"] == "device-works" for event in outcome.events)
-        is_other_skip = outcome.verdict == "skip" and outcome.family != "no-device"
+        is_other_skip = outcome.verdict == "skip" and outcome.family not in ("no-device", "sandbox")
         if kind_of(device) == "cpu" or is_proven or is_other_skip or trial.kind == "describe":
             return outcome
         with self._lock:
@@ -87,7 +85,7 @@ class Examiner:
         if trouble is None:
             return None
         if not trial.options.trust and self._try_device(trial, device, trust=True) is None:
-            return f"{device.upper()} works outside the sandbox and not inside it; --trust runs without one"
+            return f"{device.upper()} {ONLY_OUTSIDE}; --trust runs without one"
         return f"the {device} device is there but cannot add two numbers: {trouble}" if trouble else None
 
     def _try_device(self, trial: Trial, device: str, trust: bool) -> str | None:
@@ -95,9 +93,7 @@ class Examiner:
         options = structs.replace(trial.options, device="cpu", trust=trust, timeout=30, memory=None)
         check = Trial(repro=Repro(name="device"), build=trial.build, options=options, kind="describe")
         outcome = self._bench.carry_out(structs.replace(check, payload={"devices": [device]}), Step())
-        if outcome.verdict != "pass":
+        described = first_event(outcome.events, "described", Described)
+        if described is None:
             return outcome.message if outcome.failed else None
-        described = convert(
-            next(event for event in outcome.events if event["event"] == "described"), _Described
-        )
         return None if described.devices else described.broken.get(device, "")

@@ -24,6 +24,7 @@ _NO_SUCH_DEVICE = re.compile(
     r"not compiled with (CUDA|XPU) enabled|Found no NVIDIA driver|No CUDA GPUs are available"
     r"|not linked with support for (cuda|xpu) devices"
 )
+_NO_MPS_KERNELS = "with arguments from the 'MPS' backend"
 _FAILED_TESTS = re.compile(r"^FAILED \(failures=\d+(?!.*errors=)", re.MULTILINE)
 _SIGNAL_FAMILIES = {"SIGSEGV": "segfault", "SIGBUS": "bus-error"}
 
@@ -74,8 +75,9 @@ class _Case:
     def __init__(self, attempt: Attempt, circumstances: Circumstances) -> None:
         self._attempt = attempt
         self._given = circumstances
-        self._torch = next(iter(attempt.sent("torch", _Torch)), None)
-        self._raised = next(iter(attempt.sent("exception", Raised)), None)
+        self._torch = attempt.sent("torch", _Torch)
+        self._device = self._torch.device if self._torch else circumstances.device
+        self._raised = attempt.sent("exception", Raised)
 
     @cached_property
     def _recognised(self) -> Recognised | None:
@@ -89,10 +91,12 @@ class _Case:
         attempt, expected = self._attempt, self._given.environment.expected_version
         if self._torch and expected and _public(self._torch.version) != _public(expected):
             return self._skip("build", f"torch {self._torch.version} ran in place of {expected}")
-        for family, reason in map(structs.astuple, attempt.sent("untestable", _Untestable)):
-            if family == "no-device":
-                return structs.replace(self._skip(family, no_device(reason)), device=reason)
-            return self._skip(family, reason)
+        if given_up := attempt.sent("untestable", _Untestable):
+            if given_up.family == "no-device":
+                return structs.replace(
+                    self._skip("no-device", no_device(given_up.reason)), device=given_up.reason
+                )
+            return self._skip(given_up.family, given_up.reason)
         if attempt.stopped == "interrupted":
             return self._device_failure() or self._skip("interrupted", "stopped with Ctrl-C")
         if attempt.status is None:
@@ -121,7 +125,8 @@ class _Case:
             return None
         name = _signal_name(number)
         family = _SIGNAL_FAMILIES.get(name, "signal")
-        cause = self._recognised or Recognised(family, name, f"died of {name}", EXPLANATIONS.get(family))
+        unexplained = Recognised(family, name, f"died of {name}", EXPLANATIONS.get(family))
+        cause = recognise(attempt.stderr, name) or unexplained
         stack = stacks.dumped_stack(attempt.stacks, self._given.script)
         # A repro that enables faulthandler itself turns the dump to stderr.
         stack = stack or stacks.dumped_stack(attempt.stderr, self._given.script)
@@ -164,11 +169,12 @@ class _Case:
     ) -> Outcome | None:
         given = self._given
         confined = self._attempt.sent("confined", _Confined)
-        policy = Policy(*structs.astuple(confined[0])) if confined else None
+        policy = Policy(*structs.astuple(confined)) if confined else None
         found = obstacles.missing_module(chain, output, policy, given.import_folder)
         if policy and not found:
             found = obstacles.sandbox_denial(chain, output, policy, given.working_folder)
-        if not found and cause.family == "mps-unavailable":
+        lacks_mps = _NO_MPS_KERNELS in cause.message and self._device != "mps"
+        if not found and (lacks_mps or cause.family == "mps-unavailable"):
             found = obstacles.Obstacle("no-device", no_device("mps"))
         if not found and _NO_SUCH_DEVICE.search(cause.message):
             found = obstacles.Obstacle("no-device", f"the repro's device is not here: {cause.message}")
@@ -198,7 +204,7 @@ class _Case:
         return Outcome(
             repro=self._given.name,
             verdict=verdict,
-            device=torch.device if torch else self._given.device,
+            device=self._device,
             build=BuildInfo(
                 version=torch.version if torch else environment.expected_version,
                 git=torch.git if torch else None,
@@ -206,7 +212,7 @@ class _Case:
             ),
             stdout=attempt.stdout,
             stderr=attempt.stderr,
-            seconds=finished[0].seconds if finished else None,
+            seconds=finished.seconds if finished else attempt.seconds,
             peak_memory=attempt.peak_memory,
             events=attempt.events,
             files=attempt.files,

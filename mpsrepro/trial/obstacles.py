@@ -21,6 +21,7 @@ _OFFLINE_IN_WORDS = re.compile(
 )
 _QUOTED_OR_PATH = re.compile(r"""['"\u2018]([^'"\u2019\n]+)['"\u2019]|((?:/|\b\w[\w.-]*/)[^\s:'",)]+)""")
 _MISSING_IN_WORDS = re.compile(r"^ModuleNotFoundError: No module named '([\w.]+)'", re.MULTILINE)
+_DENIED_SAVE = "open file failed with strerror: Permission denied"  # torch.save names no file
 _NO_NUMPY = "Numpy is not available"
 _WRAPPERS_OF_IMPORTS = ("ModuleNotFoundError", "RuntimeError", "SystemExit")
 _LONGEST_LINE = 2000
@@ -59,6 +60,10 @@ def sandbox_denial(chain: Sequence[Link], output: str, policy: Policy, folder: P
             paths = [os.path.realpath(folder / name) for name in reversed(names) if "\0" not in name]
             if denial := next(_denied_paths(paths[:1], policy), None):
                 return denial
+    if _DENIED_SAVE in text:
+        return Obstacle(
+            "sandbox", f"the sandbox denied writing a file; allow it with --allow-write PATH, {_TRUST}"
+        )
     return _denied_network() if not policy.network and _OFFLINE_IN_WORDS.search(text) else None
 
 

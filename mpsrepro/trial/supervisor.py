@@ -97,6 +97,7 @@ class _Supervision:
             stdout=self._output["stdout"].text(),
             stderr=self._output["stderr"].text(),
             peak_memory=peak or None,
+            seconds=self._seconds_running,
         )
 
     def _read(self, wait: float) -> bool:

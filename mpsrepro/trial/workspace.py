@@ -27,7 +27,7 @@ _ENCODING_DECLARATION = re.compile(r"\A((?:.*\n)??[ \t]*#.*?coding[:=][ \t]*)[-\
 _LARGEST_COPY = 64 << 20
 _MOST_LINKED_SCRIPTS = 50
 # A Unix socket's path has room for 104 bytes, and macOS's own temporary folder takes half of them.
-_PARENT = "/tmp" if sys.platform == "darwin" else None
+SHORT_TEMPORARY_FOLDER = "/tmp" if sys.platform == "darwin" else None
 
 
 class Access(Struct, frozen=True, kw_only=True):
@@ -55,7 +55,7 @@ class Workspace:
     """Once a warden has been given the folder, it is the warden that removes it."""
 
     def __init__(self, access: Access | None, preload: bool) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="mpsrepro-", dir=_PARENT)).resolve()
+        self.folder = Path(tempfile.mkdtemp(prefix="mpsrepro-", dir=SHORT_TEMPORARY_FOLDER)).resolve()
         self.work, self.channel, temporary = own = [self.folder / name for name in ("work", "channel", "tmp")]
         for folder in own:
             folder.mkdir()
