@@ -1,10 +1,12 @@
 """What a failure depends on. Each statement rests on variants of the smallest case that were run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import product
 
 from mpsrepro.probe.layouts import contiguous
 from mpsrepro.reduce import simplify, sizes
-from mpsrepro.reduce.oracle import Oracle
+from mpsrepro.reduce.oracle import Oracle, Result
 from mpsrepro.reduce.result import Condition, listed
 from mpsrepro.scripting.calls import name_operands
 from mpsrepro.scripting.case import REQUIRED, Case, Operand, operands_in
@@ -24,69 +26,90 @@ _LAYOUT_WORDS = {
 }
 _FILL_WORDS = {"data": "these values", "zeros": "zeros", "ones": "ones", "arange": "whole numbers from 0"}
 _LARGEST_PLAIN_LENGTH = 4
+_ROOMY_LENGTH = 5
+
+Variation = Callable[[Case], Case]
 
 
 def find_conditions(oracle: Oracle, case: Case) -> tuple[Condition, ...]:
+    experiment = _Experiment(oracle, case)
     finders = (_dtypes, _layouts, _aliasing, _sizes, _rank, _values, _arguments, _history)
-    return tuple(condition for find in finders for condition in find(oracle, case))
+    return tuple(condition for find in finders for condition in find(experiment, case))
 
 
-def _passes(oracle: Oracle, case: Case) -> bool:
-    return oracle.results([case]) == ["passes"]
+class _Experiment:
+    def __init__(self, oracle: Oracle, case: Case) -> None:
+        self.oracle, self._case = oracle, case
+        pairs = sizes.places_by_length(case).get(2, [])
+        roomy = sizes.resized(simplify.filled(case, "ones"), pairs, _ROOMY_LENGTH)
+        self._witnesses = [
+            simplify.filled(case, "randn"),
+            *(simplify.filled(roomy, fill) for fill in ("arange", "rand")),
+        ]
+
+    def vary(self, variations: Sequence[Variation]) -> list[Result]:
+        """A few tiny values can hide a wrong result by chance, so a pass must hold for others too."""
+        results = self.oracle.results([vary(self._case) for vary in variations])
+        doubted = [index for index, result in enumerate(results) if result == "passes"]
+        if self.oracle.failure.verdict == "mismatch":
+            checks = list(product(doubted, self._witnesses))
+            again = self.oracle.results([variations[index](witness) for index, witness in checks])
+            for (index, _), result in zip(checks, again, strict=True):
+                results[index] = "fails" if result == "fails" else results[index]
+        return results
+
+    def passes(self, *variations: Variation) -> bool:
+        return all(result == "passes" for result in self.vary(variations))
 
 
-def _dtypes(oracle: Oracle, case: Case) -> Iterator[Condition]:
+def _dtypes(experiment: _Experiment, case: Case) -> Iterator[Condition]:
+    def changed(old: str, new: str) -> Variation:
+        keys = {operand.key for operand in case.operands if operand.dtype == old}
+        return partial(simplify.with_dtype, keys=keys, dtype=new)
+
     present = list(dict.fromkeys(operand.dtype for operand in case.operands))
-    if len(present) == 2 and all(
-        _passes(oracle, simplify.with_dtype(case, old, new)) for old, new in (present, present[::-1])
-    ):
-        yield Condition(
-            axis="dtype", needs=f"mixed dtypes ({listed(present, 'and')})", otherwise="with one dtype"
-        )
+    if len(present) == 2 and experiment.passes(changed(*present), changed(*reversed(present))):
+        needs = f"mixed dtypes ({listed(present, 'and')})"
+        yield Condition(axis="dtype", needs=needs, otherwise="with one dtype")
         return
     for dtype in present:
         others = [other for other in _DTYPES if other != dtype]
-        results = oracle.results([simplify.with_dtype(case, dtype, other) for other in others])
-        passes = [other for other, result in zip(others, results, strict=True) if result == "passes"]
-        fails = [dtype, *(other for other, result in zip(others, results, strict=True) if result == "fails")]
-        if passes:
+        results = dict(zip(others, experiment.vary([changed(dtype, other) for other in others]), strict=True))
+        passes = tuple(other for other in others if results[other] == "passes")
+        fails = (dtype, *(other for other in others if results[other] == "fails"))
+        if set(passes) - {"bool"}:  # many ops mean something else by it
             needs, shown = _dtype_words(fails, passes)
+            if len(present) > 1:
+                needs += _in(case, next(each for each in case.operands if each.dtype == dtype))
             otherwise = f"in {listed(shown, 'or')}"
-            yield Condition(
-                axis="dtype", needs=needs, otherwise=otherwise, fails=tuple(fails), passes=tuple(passes)
-            )
+            yield Condition(axis="dtype", needs=needs, otherwise=otherwise, fails=fails, passes=passes)
 
 
-def _dtype_words(fails: list[str], passes: list[str]) -> tuple[str, list[str]]:
+def _dtype_words(fails: Sequence[str], passes: Sequence[str]) -> tuple[str, Sequence[str]]:
     """And the dtypes that are worth naming as passing: one of the other kind, and each exception."""
     for words, kind in (("an integer dtype", (*_INTEGERS, "bool")), ("a floating-point dtype", _FLOATS)):
         outside = [dtype for dtype in passes if dtype not in kind]
         if len(fails) > 2 and set(fails) <= set(kind) and outside:
-            return words, [outside[0], *(dtype for dtype in passes if dtype in kind)]
+            return words, [outside[0], *(dtype for dtype in passes if dtype in kind and dtype != "bool")]
     if len(fails) > len(passes):
         return f"a dtype such as {fails[0]}", passes
     return listed(fails, "or"), passes[:3]
 
 
-def _layouts(oracle: Oracle, case: Case) -> Iterator[Condition]:
+def _layouts(experiment: _Experiment, case: Case) -> Iterator[Condition]:
     odd = [each for each in case.operands if each.bits or each.view != contiguous(each.view.shape)]
-    plain = [case.with_operand(each.key, view=contiguous(each.view.shape), bits="") for each in odd]
-    needed = [each for each, result in zip(odd, oracle.results(plain), strict=True) if result == "passes"]
+    results = experiment.vary([partial(_made_contiguous, key=each.key) for each in odd])
+    needed = [each for each, result in zip(odd, results, strict=True) if result == "passes"]
     if needed:
-        names = name_operands(case)
-        words = [
-            _layout_words(each) + (f" in {names[each.key]}" if len(names) > 1 else "") for each in needed
-        ]
+        needs = listed([_layout_words(each) + _in(case, each) for each in needed], "and")
         traits = tuple(dict.fromkeys(trait for each in needed for trait in each.view.traits))
-        is_contiguous = all(set(each.view.traits) <= {"offset"} for each in needed)
-        otherwise = "on a fresh copy" if is_contiguous else "when contiguous"
-        yield Condition(
-            axis="layout",
-            needs=listed(words, "and"),
-            otherwise=otherwise,
-            fails=traits,
-            passes=("contiguous",),
-        )
+        otherwise = "on a fresh copy" if set(traits) <= {"offset"} else "when contiguous"
+        yield Condition(axis="layout", needs=needs, otherwise=otherwise, fails=traits, passes=("contiguous",))
+
+
+def _made_contiguous(case: Case, key: int) -> Case:
+    view = next(contiguous(each.view.shape) for each in case.operands if each.key == key)
+    return case.with_operand(key, view=view, bits="", storage=-1 - key)
 
 
 def _layout_words(operand: Operand) -> str:
@@ -95,18 +118,22 @@ def _layout_words(operand: Operand) -> str:
     return " with ".join(words) or "storage behind the view"
 
 
-def _aliasing(oracle: Oracle, case: Case) -> Iterator[Condition]:
-    if case.is_aliased and _passes(oracle, simplify.unshared(case)):
+def _in(case: Case, operand: Operand) -> str:
+    return f" in {name_operands(case)[operand.key]}" if len(case.operands) > 1 else ""
+
+
+def _aliasing(experiment: _Experiment, case: Case) -> Iterator[Condition]:
+    if case.is_aliased and experiment.passes(simplify.unshared):
         yield Condition(axis="aliasing", needs="tensors that share memory", otherwise="when they do not")
 
 
-def _sizes(oracle: Oracle, case: Case) -> Iterator[Condition]:
+def _sizes(experiment: _Experiment, case: Case) -> Iterator[Condition]:
     can_grow = all(operand.data is None for operand in case.operands)
     for length, places in sizes.places_by_length(case).items():
         if length <= _LARGEST_PLAIN_LENGTH:
             continue
         lengths = [length - 1, length + 1, 2 * length] if can_grow else [length - 1]
-        below, *above = oracle.results([sizes.resized(case, places, each) for each in lengths])
+        below, *above = experiment.oracle.results([sizes.resized(case, places, each) for each in lengths])
         if below == "passes":
             is_threshold = above == ["fails", "fails"]
             yield Condition(
@@ -118,45 +145,46 @@ def _sizes(oracle: Oracle, case: Case) -> Iterator[Condition]:
             )
 
 
-def _rank(oracle: Oracle, case: Case) -> Iterator[Condition]:
+def _rank(experiment: _Experiment, case: Case) -> Iterator[Condition]:
     """Only where a dimension of size 1 is needed: dropping another would change the layout too."""
     highest = max(case.operands, key=lambda operand: len(operand.view.shape), default=None)
-    if highest is None or (rank := len(highest.view.shape)) < 3 or 1 not in highest.view.shape:
+    if highest is None or (rank := len(highest.view.shape)) < 4 or 1 not in highest.view.shape:
         return
-    results = oracle.results(list(sizes.with_fewer_dimensions(case)))
+    results = experiment.oracle.results(list(sizes.with_fewer_dimensions(case)))
     if "passes" in results and "fails" not in results and "channels-last" not in highest.view.traits:
         yield Condition(axis="rank", needs=f"{rank} dimensions", otherwise=f"with {rank - 1}")
 
 
-def _values(oracle: Oracle, case: Case) -> Iterator[Condition]:
-    names = name_operands(case)
+def _values(experiment: _Experiment, case: Case) -> Iterator[Condition]:
     for operand in case.operands:
         if operand.fill == "data" or (operand.is_inexact and operand.fill in _FILL_WORDS):
             variants = [simplify.filled(case, fill, operand.storage) for fill in ("randn", "rand")]
-            results = oracle.results(variants)
+            results = experiment.oracle.results(variants)
             if "passes" in results and "fails" not in results:
-                where = f" in {names[operand.key]}" if len(names) > 1 else ""
-                yield Condition(
-                    axis="values", needs=_FILL_WORDS[operand.fill] + where, otherwise="with random values"
-                )
+                needs = _FILL_WORDS[operand.fill] + _in(case, operand)
+                yield Condition(axis="values", needs=needs, otherwise="with random values")
 
 
-def _arguments(oracle: Oracle, case: Case) -> Iterator[Condition]:
-    call = case.calls[-1]
-    for index, argument in enumerate(call.arguments if len(case.calls) == 1 else ()):
-        if argument.default == REQUIRED or argument.is_default or argument.written:
-            continue
-        if _passes(oracle, case.with_call(-1, call.with_argument(index, argument.default))):
+def _arguments(experiment: _Experiment, case: Case) -> Iterator[Condition]:
+    def by_default(varied: Case, index: int) -> Case:
+        call = varied.calls[-1]
+        return varied.with_call(-1, call.with_argument(index, call.arguments[index].default))
+
+    for index, argument in enumerate(case.calls[-1].arguments if len(case.calls) == 1 else ()):
+        is_optional = not (argument.default == REQUIRED or argument.is_default)
+        if is_optional and experiment.passes(partial(by_default, index=index)):
             given = "" if operands_in(argument.value) else literal(argument.value)
             yield Condition(
-                axis="argument", needs=f"{argument.name}={given}", otherwise=f"without {argument.name}"
+                axis="argument",
+                needs=f"{argument.name}={given}",
+                otherwise=f"with the default {argument.name}",
             )
 
 
-def _history(oracle: Oracle, case: Case) -> Iterator[Condition]:
+def _history(experiment: _Experiment, case: Case) -> Iterator[Condition]:
     if earlier := len(case.calls) - 1:
         needs = "the call before it" if earlier == 1 else f"the {earlier} calls before it"
-        if oracle.first_failing([case.but(calls=case.calls[-1:])], isolated=True) is None:
+        if experiment.oracle.first_failing([case.but(calls=case.calls[-1:])], isolated=True) is None:
             yield Condition(axis="history", needs=needs, otherwise="alone")
     if case.repeats > 1:
         yield Condition(axis="chance", needs="many calls", otherwise="in some of them")

@@ -31,7 +31,6 @@ class _Candidate(NamedTuple):
     case: Case
     source: str
     files: dict[str, bytes]
-    reference: str | None
 
 
 class _Tried(Struct):
@@ -72,7 +71,7 @@ class Oracle:
     def _results(
         self, cases: Iterable[Case], isolated: bool, stop_early: bool
     ) -> Iterator[tuple[Case, Result]]:
-        candidates = map(self._candidate, cases)
+        candidates = (_Candidate(case, *structs.astuple(write_script(case))) for case in cases)
         if isolated:
             yield from self._one_by_one(candidates)
             return
@@ -108,18 +107,15 @@ class Oracle:
                 self._known[candidate.source, True] = self._read(next(outcomes), [candidate]).get(0, "other")
             yield candidate.case, self._known[candidate.source, True]
 
-    def _candidate(self, case: Case) -> _Candidate:
-        script = write_script(case)
-        if self.reference is None:
-            return _Candidate(case, script.source, script.files, None)
-        reference = write_script(_on_reference(case, self.reference))
-        return _Candidate(case, script.source, script.files | reference.files, reference.source)
-
     def _trial(self, batch: Sequence[_Candidate], stop_early: bool) -> Trial:
-        files = {name: content for candidate in batch for name, content in candidate.files.items()}
-        candidates = [
-            {"source": c.source, "reference": c.reference, "op": c.case.calls[-1].op} for c in batch
-        ]
+        files: dict[str, bytes] = {}
+        candidates = []
+        for case, source, data in batch:
+            reference = write_script(_on_reference(case, self.reference)) if self.reference else None
+            files |= data | (reference.files if reference else {})
+            candidates.append(
+                {"source": source, "reference": reference and reference.source, "op": case.calls[-1].op}
+            )
         timeout = self._seconds if self.failure.verdict == "timeout" else self.lab.options.timeout
         trial = self.lab.trial(Repro(name=NAME, files=files), device=batch[0].case.device, timeout=timeout)
         payload = {"candidates": candidates, "until": self.finding if stop_early else None}

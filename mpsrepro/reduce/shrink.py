@@ -14,6 +14,7 @@ from mpsrepro.probe.layouts import View
 from mpsrepro.reduce import simplify, sizes
 from mpsrepro.scripting.case import Case, Code, Operand
 from mpsrepro.scripting.values import MOST_PRINTED, literal
+from mpsrepro.scripting.views import is_channels_last
 
 Change = Callable[[Case], Iterable[Case]]
 
@@ -42,7 +43,7 @@ def cost(case: Case) -> tuple[float, ...]:
         len(given) + case.equal_nan,
         sum(simplify.FILLS.index(operand.fill) for operand in operands),
         sum(map(np.count_nonzero, data)),
-        sum(len(literal(values[values != 0][:MOST_PRINTED])) for values in data),
+        sum(len(literal(values[values != 0])) for values in data if np.count_nonzero(values) <= MOST_PRINTED),
         _weight(given),
     )
 
@@ -83,7 +84,7 @@ def _oddness(view: View) -> float:
     for axis in view.axes:
         numbers += [axis.step - 1, axis.before, axis.after]
     moved = sum(position != dim for position, dim in enumerate(view.order))
-    order = 1 if "channels-last" in view.traits else moved
+    order = 1 if is_channels_last(view) else moved
     return 100 * (view.raw is not None) + order + sum(2 - 1 / abs(number) for number in numbers if number)
 
 

@@ -1,7 +1,7 @@
 """Changes that make a case plainer: its calls, arguments, layouts, dtypes and values."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import combinations
 from typing import Any
 
@@ -10,6 +10,7 @@ from msgspec import structs
 
 from mpsrepro.probe.layouts import LAYOUTS, View, contiguous, without_unit_strides
 from mpsrepro.reduce.chunks import chunks
+from mpsrepro.reduce.sizes import is_dimension
 from mpsrepro.scripting.case import REQUIRED, Argument, Case, Fill, Gradient, Operand, operands_in
 from mpsrepro.scripting.values import MOST_PRINTED, numpy_dtype
 
@@ -75,16 +76,23 @@ def with_layouts(case: Case, *, contiguous_only: bool) -> Case:
 
 
 def in_float32(case: Case) -> Iterator[Case]:
-    yield from (
-        with_dtype(case, dtype, "float32") for dtype in sorted({each.dtype for each in case.operands})
-    )
-    yield from (case.with_operand(operand.key, **_cast(operand, "float32")) for operand in case.operands)
+    for operand in case.operands:
+        alike = {each.key for each in case.operands if each.dtype == operand.dtype}
+        yield from (with_dtype(case, keys, "float32") for keys in (alike, {operand.key}))
 
 
-def with_dtype(case: Case, old: str, new: str) -> Case:
-    return case.map_operands(
-        lambda each: structs.replace(each, **_cast(each, new)) if each.dtype == old else each
-    )
+def with_dtype(case: Case, keys: Collection[int], dtype: str) -> Case:
+    def cast(operand: Operand) -> Operand:
+        if operand.key not in keys:
+            return operand
+        with np.errstate(all="ignore"):
+            data = None if operand.data is None else operand.data.real.astype(numpy_dtype(dtype))
+        return structs.replace(operand, dtype=dtype, data=data)
+
+    # Tensors of two dtypes are not written as views of one base.
+    storages = {each.storage for each in case.operands if each.key in keys}
+    is_split = any(each.storage in storages and each.key not in keys for each in case.operands)
+    return (unshared(case) if is_split else case).map_operands(cast)
 
 
 def with_plainer_fills(case: Case) -> Iterator[Case]:
@@ -122,32 +130,28 @@ def with_plainer_data(case: Case) -> Iterator[Case]:
                 yield case.with_operand(operand.key, data=data)
 
 
-def _cast(operand: Operand, dtype: str) -> dict[str, Any]:
-    if operand.data is None or dtype == operand.dtype:
-        return {"dtype": dtype}
-    with np.errstate(all="ignore"):
-        return {"dtype": dtype, "data": operand.data.real.astype(numpy_dtype(dtype))}
-
-
 def _plainer_values(argument: Argument) -> Iterator[Any]:
     value = argument.value
     if argument.default != REQUIRED:
         yield argument.default
     if not isinstance(value, list):
-        yield from _plainer_numbers(value)
+        yield from _plainer_numbers(argument.name, value)
         return
     yield from (value[:start] + value[end:] for start, end in chunks(len(value)) if end - start < len(value))
+    if value and type(value[0]) is int and all(item == value[0] for item in value):
+        yield value[0]  # torch takes one number for all
     for index, item in enumerate(value):
-        for number in _plainer_numbers(item):
+        for number in _plainer_numbers(argument.name, item):
             yield [*value[:index], number, *value[index + 1 :]]
             yield [number if each == item else each for each in value]
 
 
-def _plainer_numbers(value: Any) -> Iterator[Any]:
+def _plainer_numbers(parameter: str, value: Any) -> Iterator[Any]:
+    """Zero is only for a dimension: as a size or a scale it makes a degenerate call."""
     if type(value) is int:
-        yield from (0, 1, 2, value // 2, value - 1)
+        yield from (each for each in (0, 1, 2, value // 2, value - 1) if each or is_dimension(parameter))
     elif type(value) is float and math.isfinite(value):
-        yield from (1.0, 0.0, 0.5, 2.0, float(f"{value:.0e}"), float(f"{value:.2e}"))
+        yield from (1.0, 0.5, 2.0, float(f"{value:.0e}"), float(f"{value:.2e}"))
 
 
 def _plainer_views(view: View) -> Iterator[View]:

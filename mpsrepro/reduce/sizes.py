@@ -69,7 +69,9 @@ def with_fewer_dimensions(case: Case) -> Iterator[Case]:
         for places in (highest, from_left, from_right):
             dropped = _without(case, places)
             yield from (dropped, _renumbered(dropped, dim, rank))
-    for operand in case.operands if len(case.operands) > 1 else ():
+    # One of several tensors of equal rank could go alone too, by broadcasting, but nobody would write that.
+    ranks = [len(operand.view.shape) for operand in case.operands]
+    for operand in (each for each in case.operands if ranks.count(len(each.view.shape)) == 1):
         yield from (_without(case, [(operand.key, dim)]) for dim in range(len(operand.view.shape)))
 
 
@@ -86,7 +88,7 @@ def flattened(case: Case) -> Iterator[Case]:
         )
 
     flat = case.map_operands(flatten)
-    yield flat.map_values(lambda name, value: 0 if _is_dimension(name) and _is_integer(value) else value)
+    yield flat.map_values(lambda name, value: 0 if is_dimension(name) and _is_integer(value) else value)
 
 
 def _ladder(length: int) -> list[int]:
@@ -100,7 +102,7 @@ def _with_length_replaced(case: Case, old: int, new: int) -> Case:
     """In the arguments that repeat a size, and in the indices that lead into it."""
 
     def replace(name: str, value: Any) -> Any:
-        return new if _is_integer(value) and value == old and not _is_dimension(name) else value
+        return new if _is_integer(value) and value == old and not is_dimension(name) else value
 
     def wrap(operand: Operand) -> Operand:
         if operand.data is None or operand.dtype not in ("int32", "int64"):
@@ -134,11 +136,11 @@ def _renumbered(case: Case, dropped: int, rank: int) -> Case:
         return min(dim % rank - (dim % rank > dropped), rank - 2)
 
     def adjust(name: str, value: Any) -> Any:
-        if _is_integer(value) and _is_dimension(name):
+        if _is_integer(value) and is_dimension(name):
             return renumber(value)
         if not (isinstance(value, list) and value and all(map(_is_integer, value))):
             return value
-        if _is_dimension(name):
+        if is_dimension(name):
             return [renumber(dim) for dim in value if dim % rank != dropped or len(value) == 1]
         return value[:dropped] + value[dropped + 1 :] if len(value) == rank else value
 
@@ -150,7 +152,7 @@ def _renumbered(case: Case, dropped: int, rank: int) -> Case:
     return case
 
 
-def _is_dimension(parameter: str) -> bool:
+def is_dimension(parameter: str) -> bool:
     return "dim" in parameter or parameter in ("axis", "source", "destination")
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from mpsrepro.probe.layouts import Axis, View, contiguous
+from mpsrepro.probe.layouts import CHANNELS_LAST, Axis, View, contiguous
 
 
 def is_channels_last(view: View) -> bool:
     """Whether its base is made with that memory format, in place of a permutation."""
-    return "channels-last" in view.traits and not view.lead
+    return view.order == CHANNELS_LAST.get(len(view.order)) and not view.lead and view.raw is None
 
 
 def base_shape(view: View) -> tuple[int, ...]:

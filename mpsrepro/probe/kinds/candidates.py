@@ -7,6 +7,7 @@ what is going on, since the process may die at any op. The controller then goes 
 from __future__ import annotations
 
 import time
+import warnings
 from typing import Any
 
 import torch
@@ -15,13 +16,14 @@ from ..compare import check
 from ..compare.call import Call
 from ..compare.finding import describe_error
 from ..context import Context
-from ..shortcuts import spare_dtensor_import
+from ..devices import kind_of, synchronize
 from ..watch.mode import Mode
 from ..watch.watcher import Watcher
 
+_MISFITTING_OUT = "An output with one or more elements was resized"
+
 
 def main(context: Context) -> None:
-    spare_dtensor_import()
     onlooker = _Onlooker(context)
     wanted = context.payload["until"]
     for index, candidate in enumerate(context.payload["candidates"]):
@@ -48,18 +50,22 @@ class _Onlooker(Watcher):
         self._index, self._began, self._suspect = index, time.monotonic() - self._started, _family(op)
         self._seen = {"op": None, "finding": None, "exception": None}
         self._doing("reference")
-        if reference is not None and self._execute(reference):
-            return {**self._seen, "reference_failed": True}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", _MISFITTING_OUT)
+            if reference is not None and self._execute(reference):
+                return {**self._seen, "reference_failed": True}
         self._doing("script")
         with torch.autograd.set_multithreading_enabled(False), Mode(self).active():
             raised = self._execute(source)
+        try:
+            synchronize(self._context.device)
+        except Exception:  # it would be laid to the next candidate
+            self.device_failed = True
         return {**self._seen, **raised}
 
     def run(self, call: Call) -> Any:
         name = str(call.op)
-        is_suspect = (
-            _family(name) == self._suspect and call.device.type == self._context.device.partition(":")[0]
-        )
+        is_suspect = _family(name) == self._suspect and call.device.type == kind_of(self._context.device)
         self._doing("comparing")
         inputs = check.read_inputs(call) if is_suspect else "is another op"
         self._doing("op", name if is_suspect else None)
