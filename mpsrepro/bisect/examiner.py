@@ -10,6 +10,7 @@ from mpsrepro.bisect import odds
 from mpsrepro.bisect.edge import Tested
 from mpsrepro.bisect.rule import Rule, Sighting
 from mpsrepro.bisect.search import Mark
+from mpsrepro.bisect.shortcut import Shortcut
 from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
@@ -31,7 +32,16 @@ class FailureExaminer:
     """Costs are reckoned from recorded times and never from the clock, so a second search asks for
     exactly the trials that the journal already has."""
 
-    def __init__(self, runner: Runner, repro: Repro, options: Options, rule: Rule, start_seconds: float):
+    def __init__(
+        self,
+        runner: Runner,
+        repro: Repro,
+        options: Options,
+        rule: Rule,
+        start_seconds: float,
+        shortcut: Shortcut | None = None,
+    ) -> None:
+        self._shortcut = shortcut
         self.rule = rule
         self._runner = runner
         self._repro = repro
@@ -58,7 +68,11 @@ class FailureExaminer:
 
     def adopt(self, bad_end: Build) -> None:
         """From now on, only the way in which this build failed counts as bad."""
-        self.amend(wanted=(self.failure_on(bad_end),))
+        failure = self.failure_on(bad_end)
+        assert failure
+        if self._shortcut:
+            self._shortcut.consider(bad_end, failure, self._duration(failure))
+        self.amend(wanted=(failure,))
         self._bad_end = bad_end
 
     def amend(self, **changes: object) -> None:

@@ -29,8 +29,8 @@ class Hunt:
         self._stages = stages
         self._examiner = examiner
         self._request = stages.request
-        self.builds = timeline.candidates(stages)
-        self._nightlies = timeline.recent_nightlies(stages)
+        self.nightlies = timeline.recent_nightlies(stages)
+        self.builds = timeline.candidates(stages, self.nightlies)
         self.newest = self.builds[-1]
 
     def find_a_failure(self) -> Build:
@@ -51,7 +51,7 @@ class Hunt:
 
     def _try_the_newest(self) -> None:
         """Last night's build may be broken, and must not hide a fix."""
-        for build in [*self._nightlies[::-1][:_NEWEST_TRIED], *self.builds[::-1][:_NEWEST_TRIED]]:
+        for build in [*self.nightlies[::-1][:_NEWEST_TRIED], *self.builds[::-1][:_NEWEST_TRIED]]:
             self._look([build])
             if self._examiner.tested()[build].mark != "untested":
                 self.newest = build
@@ -62,7 +62,11 @@ class Hunt:
         self._look(likely, _PASSES, seconds)
         failing = {build: failure for build in likely if (failure := self._examiner.failure_on(build))}
         nothing_passes = all(tested.mark != "good" for _, tested in self._tested())
-        for build in sorted(failing, key=self._lacks):
+
+        def doubt(build: Build) -> tuple[bool, bool]:
+            return self._lacks(build), build != self._request.own and failing[build].verdict == "error"
+
+        for build in sorted(failing, key=doubt):
             # A missing kernel may well be what the user met. A missing function is seldom their bug.
             if nothing_passes or failing[build].family != "missing-api" or not self._lacks(build):
                 return build
@@ -72,7 +76,8 @@ class Hunt:
         for group in self._groups():
             untried = [build for build in group if build not in self._examiner.tested()]
             for start in range(0, len(untried), self._request.width):
-                self._give_up_if_nothing_runs()
+                if self._nothing_runs(group):
+                    break
                 end = start + self._request.width
                 self._look(untried[start:end], _PASSES, SPARE_SECONDS, untried[end : end + 1])
                 if found := next((build for build, _ in self._tested() if self._is_convincing(build)), None):
@@ -88,7 +93,7 @@ class Hunt:
         minors = [b for b in self.builds if (version := self._stages.version(b)) and version.micro == 0]
         cheap = [build for build in _evenly(self.builds) if self._request.is_cheap(build)]
         first = list(dict.fromkeys([self.builds[-1], *cheap, *_evenly(minors)]))
-        return [first, _evenly(self.builds), _evenly(self._nightlies)[:_NIGHTLIES_SAMPLED]]
+        return [first, _evenly(self.builds), _evenly(self.nightlies)[:_NIGHTLIES_SAMPLED]]
 
     def _is_convincing(self, build: Build) -> bool:
         """An exception on the oldest builds may only mean that they are too old for the repro."""
@@ -115,12 +120,11 @@ class Hunt:
             message += f" Some ran only {min(passes)} times: name one with --bad to look for a rare failure."
         raise NoAnswer("never-fails", message)
 
-    def _give_up_if_nothing_runs(self) -> None:
+    def _nothing_runs(self, group: Sequence[Build]) -> bool:
         """A missing device or module is the same on every build, and each costs a download."""
-        outcomes = [tested.outcome for _, tested in self._tested()]
+        outcomes = [tested.outcome for build, tested in self._tested() if build in group]
         reasons = {outcome.message if outcome.verdict == "skip" else None for outcome in outcomes}
-        if len(outcomes) >= _SAME_SKIPS_TO_GIVE_UP and len(reasons) == 1 and None not in reasons:
-            raise NoAnswer("untestable", "No build could run it, each for the same reason.")
+        return len(outcomes) >= _SAME_SKIPS_TO_GIVE_UP and len(reasons) == 1 and None not in reasons
 
     def _lacks(self, build: Build) -> bool:
         rule, failure = self._examiner.rule, self._examiner.failure_on(build)

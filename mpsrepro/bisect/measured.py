@@ -36,8 +36,9 @@ def _ends(stages: Stages, examiner: MetricExaminer) -> tuple[Build, Build]:
     good, bad = stages.request.good, stages.request.bad
     if good and bad:
         return _first_measurable(stages, examiner, [good]), _first_measurable(stages, examiner, [bad])
-    builds = timeline.candidates(stages)
-    newest_first = [*timeline.recent_nightlies(stages)[-1:], *builds[::-1]]
+    nightlies = timeline.recent_nightlies(stages)
+    builds = timeline.candidates(stages, nightlies)
+    newest_first = [*nightlies[-1:], *builds[::-1]]
     bad = _first_measurable(stages, examiner, [bad] if bad else [b for b in newest_first if b != good])
     return _first_measurable(stages, examiner, [good] if good else [b for b in builds if b != bad]), bad
 

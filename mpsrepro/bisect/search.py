@@ -92,13 +92,13 @@ def spread(marks: Marks) -> Iterator[int]:
 
 def _next_step(marks: list[Mark | None], preferences: Preferences) -> Step:
     trying = _propose(marks, preferences)
-    good, bad = bracket(marks)
-    if good is None or bad is None:
-        return Step(marks, trying)
     likely_next: list[int] = []
     if len(trying) == 1:
         for guess in ("good", "bad"):
             likely_next += _propose([*marks[: trying[0]], guess, *marks[trying[0] + 1 :]], preferences)
+    good, bad = bracket(marks)
+    if good is None or bad is None:
+        return Step(marks, trying, likely_next)
     untried = marks[good:bad].count(None)
     return Step(marks, trying, likely_next, math.ceil(math.log(untried + 1, preferences.width + 1)))
 

@@ -57,7 +57,7 @@ class Stages:
             self.announce(stage, whole or builds, trying, likely, step.steps_left)
 
         preferences = Preferences(
-            width=1 if stage == "commit" else self.request.width,
+            width=self.request.width,
             first=[items.index(builds[place]) for place in first],
             cheap={place for place, build in enumerate(items) if self.request.is_cheap(build)},
         )

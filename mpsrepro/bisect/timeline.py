@@ -41,9 +41,15 @@ def between(stages: Stages, good: Build, bad: Build) -> Span:
     return Span(stage, "regression" if regression else "fix", [older, *inside, newer])
 
 
-def candidates(stages: Stages) -> list[Build]:
-    """The folder's wheels, or the releases."""
-    builds = list(stages.request.wheels) or listing.releases(stages.request.sources)
+def candidates(stages: Stages, nightlies: list[Build]) -> list[Build]:
+    """The folder's wheels, or the releases, or where there are none the nightlies."""
+    try:
+        builds = list(stages.request.wheels) or listing.releases(stages.request.sources) or nightlies
+    except IndexUnreachable as error:
+        if not nightlies:
+            raise
+        stages.notes.append(f"No release was tried: {error}")
+        return nightlies
     if not builds:
         raise InputError("the index has no release of torch for this machine")
     return builds

@@ -23,13 +23,15 @@ def search_everywhere(stages: Stages, examiner: FailureExaminer) -> list[Edge]:
         return [edge]
     line = _line(stages, hunt)
     edges = [edge for direction in _DIRECTIONS if (edge := _search(stages, line, direction))]
+    if "good" not in stages.known_marks(hunt.builds) and all(edge.direction == "fix" for edge in edges):
+        edges += _among_nightlies(stages, hunt, line)
     good = stages.request.good
     if good and examiner.tested()[good].mark == "bad":
         stages.notes.append(f"--good {good.label} fails too, so it was not used.")
     if not edges:
         raise _no_edge(stages, line)
     _say_what_is_missing(stages, line, edges)
-    if good in line and line.index(good) < line.index(edges[0].before.build):
+    if good in line and line.index(good) < min(map(line.index, _bad_builds(stages, line)), default=0):
         edges.reverse()
     return edges
 
@@ -43,6 +45,16 @@ def _line(stages: Stages, hunt: Hunt) -> list[Build]:
     twins = {stages.version(build) for build in hunt.builds if build in failing}
     extras = [build for build in failing if stages.version(build) not in twins]
     return timeline.with_extras(stages, hunt.builds, [*wanted, *extras])
+
+
+def _among_nightlies(stages: Stages, hunt: Hunt, line: list[Build]) -> list[Edge]:
+    """Where no release can run the repro, a recent nightly may still pass."""
+    if "bad" in stages.known_marks(hunt.builds) or not hunt.nightlies:
+        return []
+    edge = _search(
+        stages, timeline.with_extras(stages, hunt.nightlies, _bad_builds(stages, line)), "regression"
+    )
+    return [edge] if edge else []
 
 
 def _difference_in_the_making(stages: Stages, builds: Sequence[Build]) -> Edge | None:

@@ -1,27 +1,23 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mpsrepro.bisect.commits import CommitStage
 from mpsrepro.bisect.edge import Answer
-from mpsrepro.bisect.examiner import FailureExaminer
 from mpsrepro.bisect.folder import ordered_wheels, wheel_named
-from mpsrepro.bisect.metric import Metric, MetricExaminer
-from mpsrepro.bisect.pipeline import bisect
+from mpsrepro.bisect.metric import Metric
 from mpsrepro.bisect.request import Request
 from mpsrepro.bisect.rule import Rule
 from mpsrepro.builds.source.repository import open_clone
+from mpsrepro.cli.bisect_search import Search
 from mpsrepro.cli.cluster_options import cluster_options
 from mpsrepro.cli.options import target_options, trial_options
-from mpsrepro.cli.output import err, plain, print_json
+from mpsrepro.cli.output import err, print_json
 from mpsrepro.cli.session import Session
 from mpsrepro.cli.show_bisect import show_answer
-from mpsrepro.cli.show_search import LiveSearch
 from mpsrepro.cli.targets import Targets
 from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
@@ -29,11 +25,9 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Runner, Trial
 from mpsrepro.errors import InputError
 from mpsrepro.trial.choose import first_failing
-from mpsrepro.trial.launcher import start_method
 from mpsrepro.trial.tally import tally
 
 NO_CHANGE_FOUND = 1
-_START_SECONDS = {"fork": 0.1, "spawn": 3.0}
 
 
 def _pattern(ctx: click.Context, param: click.Parameter, text: str | None) -> re.Pattern[str] | None:
@@ -72,6 +66,7 @@ def _metric(ctx: click.Context, param: click.Parameter, text: Any) -> Metric | N
 @click.option("--any-failure", is_flag=True, help="Any failure is bad, and not only the same one.")
 @click.option("--match", metavar="REGEX", callback=_pattern, help="Bad when the output matches.")
 @click.option("--metric", metavar="time|memory|REGEX", callback=_metric, help="Bisect a change in a number.")
+@click.option("--whole-program", is_flag=True, help="Run all of a long program, and not only its failing op.")
 @click.option("--fresh", is_flag=True, help="Run again what the journal already knows.")
 @trial_options
 @cluster_options
@@ -81,6 +76,7 @@ def command(
     any_failure: bool,
     match: re.Pattern[str] | None,
     metric: Metric | None,
+    whole_program: bool,
     fresh: bool,
     **where: Any,
 ) -> int:
@@ -103,35 +99,24 @@ def command(
     if sum(map(bool, (any_failure, match, metric))) > 1:
         raise InputError("--any-failure, --match and --metric exclude each other")
     repros = targets.load()
+    shortens = not (whole_program or any_failure or match or metric)
     session = session.for_measuring() if metric else session
     request = _request(session, **where)
     with session.runner(reuse=not fresh) as runner:
         repro = first_failing(repros, lambda repros: _first_looks(session, runner, request, repros))
-        examiner = (
-            MetricExaminer(runner, repro, session.options, metric)
-            if metric
-            else FailureExaminer(
-                runner,
-                repro,
-                session.options,
-                Rule(repro.source, any_failure, match),
-                _START_SECONDS[start_method()],
-            )
-        )
+        search = Search(session, runner, request, Rule(repro.source, any_failure, match), metric, fresh)
         try:
-            answer = bisect(examiner, _equipped(request, session, repro, metric, fresh))
+            searched, answer, flags = search.shortest_way(repro) if shortens else search.over(repro)
         except KeyboardInterrupt:
             err.print(f"What has been tested is kept. The same command{' without --fresh' * fresh} goes on.")
             raise
     if not metric and answer.status not in ("never-fails", "untestable"):
         session.journal.save_result("bisect", repro, session.options.device, answer)
-    confirm = _confirming_command(
-        targets, repro, answer, [*examiner.confirming_flags(), *session.flags, *session.cluster_flags]
-    )
+    confirm = _confirming_command(targets, repro, answer, [*flags, *session.flags, *session.cluster_flags])
     if session.as_json:
         print_json(answer.to_json() | {"confirm": confirm})
     else:
-        show_answer(answer, repro, metric, confirm)
+        show_answer(answer, searched, metric, confirm)
     return 0 if answer.edges else NO_CHANGE_FOUND
 
 
@@ -180,28 +165,6 @@ def _first_looks(
     for repro in repros:
         trials = [Trial(repro=repro, build=build, options=session.options) for build in builds]
         yield tally(runner(trials)) if trials else Outcome(repro=repro.name, verdict="skip")
-
-
-def _equipped(
-    request: Request, session: Session, repro: Repro, metric: Metric | None, fresh: bool
-) -> Request:
-    sources, provider = request.sources, session.provider
-    known = set() if fresh else {entry.build for entry in session.journal.outcomes(repro)}
-
-    def prefetch(build: Build) -> None:
-        if not metric:  # An install in the background would be measured too.
-            trial = Trial(repro=repro, build=build, options=session.options)
-            provider.prefetch(build, trial.requirements, sources)
-
-    commits = CommitStage(repro, sources, session.progress, lambda text: err.print(plain(text)), fresh)
-    return replace(
-        request,
-        hint=repro.torch_hint,
-        commits=commits if request.stop_at == "commit" or sources.repo else None,
-        is_cheap=lambda build: build in known or provider.is_stored(build, sources),
-        prefetch=prefetch,
-        show=LiveSearch(session.progress, metric),
-    )
 
 
 def _confirming_command(targets: Targets, repro: Repro, answer: Answer, flags: list[str]) -> str | None:

@@ -1,11 +1,12 @@
 """The end of a bisect: what was tested, the answer, and the command that confirms it."""
 
+import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 
 from packaging.version import InvalidVersion, Version
+from rich.console import Group
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from mpsrepro.bisect.edge import Answer, Edge, Tested
@@ -36,15 +37,17 @@ def show_answer(answer: Answer, repro: Repro, metric: Metric | None, confirm: st
         print_command(confirm)
 
 
-def tested_table(builds: Sequence[Tested], metric: Metric | None) -> Table:
-    table = Table.grid(padding=(0, 1))
-    for _ in range(3):
-        table.add_column(no_wrap=True)
-    for tested in builds:
-        table.add_row(Text(*SIGNS[tested.mark]), plain(name_of(tested) + " "), result_of(tested, metric))
-    room = out.width - 5 - max((len(name_of(tested)) for tested in builds), default=0)
-    table.columns[2].max_width = max(room, 20)
-    return table
+def tested_table(builds: Sequence[Tested], metric: Metric | None) -> Group:
+    width = max((len(name_of(tested)) for tested in builds), default=0)
+    rows = [
+        Text.assemble(
+            SIGNS[tested.mark], " ", plain(name_of(tested).ljust(width + 2)), result_of(tested, metric)
+        )
+        for tested in builds
+    ]
+    for row in rows:
+        row.truncate(max(out.width, width + 24), overflow="ellipsis")
+    return Group(*rows)
 
 
 def name_of(tested: Tested) -> str:
@@ -114,7 +117,11 @@ def _show_note(note: str, indent: int = 2) -> None:
     if "://" in note:  # A folded address cannot be clicked.
         out.print(plain(" " * indent + note), soft_wrap=True)
     else:
-        out.print(Padding(plain(note), (0, 0, 0, indent), expand=False))
+        margin = " " * indent
+        folded = textwrap.fill(
+            note, out.width, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
+        )
+        out.print(plain(folded))
 
 
 def _age(tested: Tested) -> tuple[bool, Version]:

@@ -2,12 +2,14 @@
 
 import os
 import pty
+import re
 import shlex
 from contextlib import suppress
 from datetime import date
 
 import pytest
 
+from mpsrepro.bisect.shortcut import LONG_SECONDS
 from tests.standin_mps.standin import make_wheel
 from tests.support.index_server import IndexServer
 
@@ -95,7 +97,7 @@ def test_a_silent_fault_that_came_and_went_in_a_folder_is_shown_live_and_confirm
             while chunk := reading.read(4096):
                 screen += chunk
     assert process.returncode == 0
-    assert "✓▾✓" in screen.decode()
+    assert "✓▾✓" in re.sub(r"\x1b\[\d+m", "", screen.decode())
 
     answer = module_cli(*command).json
     assert (answer["status"], answer["stage"], answer["direction"]) == ("found", "wheel", "fix")
@@ -148,3 +150,21 @@ def test_bad_usage_is_named(cli, wheels, flags, says):
     answer = cli("bisect", "-c", "pass", "--wheels", wheels, "--offline", *flags)
     assert answer.status == 2
     assert says in answer.stderr
+
+
+def test_a_long_program_that_has_failed_is_not_run_again(module_cli, wheels, logs):
+    code = f"""
+import os, time, torch
+if not os.path.exists({str(logs / "long")!r}):
+    time.sleep({LONG_SECONDS})
+print(torch.__version__, file=open({str(logs / "long")!r}, "a"), flush=True)
+print(torch.arange(12.0, device="mps").reshape(3, 4).t().clamp(2, 7))
+"""
+    (bad,) = wheels.glob("torch-2.9.1*")
+    module_cli("run", "-c", code, "--torch", bad, "--allow-write", logs)
+    runs = (logs / "long").read_text()
+    flags = ["--wheels", wheels, "--good", "2.9.0", "--bad", "2.9.1", "--stop-at", "release", "--json"]
+    answer = module_cli("bisect", "-c", code, "--allow-write", logs, *flags).json
+    assert versions([answer["before"], answer["after"]]) == ["2.9.0", "2.9.1"]
+    assert "aten.clamp.default, was bisected alone" in answer["notes"][0]
+    assert (logs / "long").read_text() == runs

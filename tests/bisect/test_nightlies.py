@@ -101,3 +101,10 @@ def test_unsearched_nightlies_beside_a_nightly_make_it_a_range(history):
     history.nightlies, history.own_version = None, "2.17.0.dev20261201"
     answer = history.bisect(during("2.16.9", "9", CRASH))
     assert (answer.status, changes(answer)) == ("range", [("regression", "2.16.0", "installed")])
+
+
+@pytest.mark.parametrize("count", [0, 31])
+def test_nightlies_are_searched_where_no_release_runs_it(history, count):
+    history.releases, history.nightlies = history.releases[:count], nightlies("2.17.0", "2026-12-01", 20)
+    answer = history.bisect(during("0", "2.16.0", BROKEN, during("2.17.0.dev20261207", "9", CRASH)))
+    assert (answer.stage, changes(answer)) == ("nightly", [("regression", "2026-12-06", "2026-12-07")])

@@ -166,3 +166,9 @@ def test_a_folder_of_wheels_is_a_stage_of_its_own(history):
         [("fix", "2.9.3", "2.9.4"), ("regression", "2.9.2", "2.9.3")],
     )
     assert answer.notes == ()
+
+
+def test_an_exception_on_the_hinted_release_gives_way_to_a_crash_on_the_newest(history):
+    unrelated = {"verdict": "error", "family": "exception", "line": 1}
+    answer = history.bisect(during("0", "2.0.1", unrelated, during("2.15.0", "9", CRASH)), hint="2.0.1")
+    assert changes(answer) == [("regression", "2.14.1", "2.15.0")]
