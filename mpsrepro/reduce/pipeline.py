@@ -12,6 +12,7 @@ from mpsrepro.trial.tally import tally
 
 _USUAL_TRIES = 20
 _USUAL_PATIENCE = 20.0
+_STEADY_RUNS = 3
 
 
 def reduce_repro(lab: Lab, repro: Repro, failure: Outcome | None = None) -> Reduction:
@@ -40,12 +41,22 @@ def find_failure(lab: Lab, repro: Repro, tries: int | None = None) -> Outcome:
     while len(outcomes) < (tries or _USUAL_TRIES) and (tries or time.monotonic() < deadline):
         lab.say(f"running {repro.name}" + (f", try {len(outcomes) + 1}" if outcomes else ""))
         outcomes.append(lab.run(lab.trial(repro, len(outcomes))))
-        if outcomes[-1].verdict != "pass":
+        if _is_settled(lab, outcomes) or (outcomes[-1].failed and time.monotonic() > deadline):
             break
-    outcome = tally(outcomes)
+    outcome = outcomes[-1] if outcomes[-1].op else tally(outcomes)
     if outcome.verdict == "skip":
         raise NotReduced(f"{repro.name} could not be tested: {outcome.message}", outcome)
     if not outcome.failed:
         runs = "its one run" if outcome.runs == 1 else f"all {outcome.runs} runs"
         raise NotReduced(f"{repro.name} passed in {runs}, so there is nothing to reduce", outcome)
     return outcome
+
+
+def _is_settled(lab: Lab, outcomes: list[Outcome]) -> bool:
+    """A flaky failure has no op if it missed the watched run, and then another try may name one."""
+    last = outcomes[-1]
+    if last.op or last.verdict in ("skip", "timeout", "leak"):
+        return True
+    if lab.options.watch != "second":
+        return last.failed
+    return len(outcomes) >= _STEADY_RUNS and all(each.failed for each in outcomes)

@@ -10,6 +10,7 @@ from mpsrepro.reduce.evidence import CallReader, FailingCall, Study
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.oracle import Oracle, Reference
 from mpsrepro.reduce.result import NAME
+from mpsrepro.reduce.simplify import filled
 from mpsrepro.scripting.case import Call, Case
 from mpsrepro.trial.watch_log import sent
 
@@ -87,6 +88,8 @@ def _cases(lab: Lab, device: str, call: Call, failure: Outcome) -> Iterator[Case
         yield from (case.but(check="input", subject=o.key) for o in case.operands if o not in call.written)
     elif kind == "random":
         yield from (case.but(check="changes", subject=operand.key) for operand in call.written)
+        # Draws can be compared only where they are certain, as they are for a probability of 1.
+        yield from (filled(case.but(check="result"), fill) for fill in ("ones", "zeros"))
     else:
         if call.returns != "nothing":
             yield case.but(check="result", result=result)
