@@ -16,7 +16,13 @@ _HEADINGS = ("name", "expect", "upstream", "title")
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(as_json: bool) -> None:
-    """Show the catalogue of known bugs. Every command takes one of these names as its TARGET."""
+    """Show the catalogue of known bugs. Every command takes one of these names as its TARGET.
+
+    \b
+    Examples:
+      mpsrepro list
+      mpsrepro list --json
+    """
     repros = catalogue()
     if as_json:
         entries = [{"name": r.name, "path": r.path, **structs.asdict(r.header)} for r in repros]

@@ -9,6 +9,7 @@ import os
 import signal
 import socket
 import sys
+import weakref
 
 from . import descriptors, importing, trial, warden
 from .sandbox import linux  # noqa: F401  (loaded once here, and not in each child)
@@ -18,6 +19,8 @@ from .watch import install as watching
 def main(control_descriptor: str) -> None:
     importing.preload_torch()
     watching.preload()
+    for finaliser in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+        finaliser.atexit = False  # what the server owns is not for each child to clean up
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with socket.socket(fileno=int(control_descriptor)) as control:
         folder, lifeline = _fork_on_request(control)

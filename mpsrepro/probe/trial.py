@@ -14,6 +14,7 @@ from typing import Any
 from . import exceptions, importing
 from .channel import IMPORTING, Channel
 from .context import PROBE_FOLDER, Context
+from .leaving import leave_quickly
 from .observer import Observer
 from .sandbox.confine import confine
 from .sandbox.policy import Policy, SandboxUnavailable
@@ -42,7 +43,8 @@ def main(folder: str, sandbox_link: str) -> None:
     _let_children_join(os.path.join(folder, REQUEST))
     os.unlink(os.path.join(channel.folder, IMPORTING))
     Observer(context).start()
-    sys.exit(_carry_out(context))
+    leave = leave_quickly if context.request["quick_exit"] else sys.exit
+    leave(_carry_out(context))
 
 
 def _settle(launch: dict[str, Any], channel: Channel, sandbox_link: socket.socket) -> None:

@@ -1,5 +1,6 @@
 """A build that is ready for trials, and one process of a trial on it."""
 
+import itertools
 import re
 import threading
 from typing import Any
@@ -20,6 +21,7 @@ from mpsrepro.trial.variables import settings_in
 from mpsrepro.trial.workspace import access_for
 
 DEFAULT_TIMEOUT = 120.0
+_FULL_EXITS = 4
 _MPS_AS_A_WORD = re.compile(r"(?<![a-z])mps(?![a-z])", re.IGNORECASE)
 
 
@@ -42,6 +44,7 @@ class Bench:
         self._environment = environment
         self._settings = settings_in(variables)
         self._stop = stop
+        self._plain_runs = itertools.count()
         self._launcher = Launcher(environment.python, variables, jobs, stop)
 
     def close(self) -> None:
@@ -61,6 +64,7 @@ class Bench:
             script = workspace.furnish(repro, trial.options.trust)
             request = _request(trial, step, reading, script) | {
                 "channel": str(workspace.channel),
+                "quick_exit": self._may_exit_quickly(trial, step, reading, forked=process.warden is None),
                 "import_folder": import_folder(repro) or str(workspace.work),
             }
             attempt = supervise(process, request, limits, self._stop, step.echo)
@@ -81,6 +85,15 @@ class Bench:
                 f"cannot sandbox the repro: {outcome.message}; --trust runs it without a sandbox"
             )
         return structs.replace(outcome, settings=self._settings)
+
+    def _may_exit_quickly(self, trial: Trial, step: Step, reading: Reading, forked: bool) -> bool:
+        """A crash in native teardown is a verdict too, so only a long batch of plain scripts goes without."""
+        if trial.kind != "run" or step.watch:
+            return trial.options.watch != "only"
+        is_plain = (
+            reading.self_contained and not reading.uses_ctypes and "cuda" not in _devices(trial, reading)
+        )
+        return forked and is_plain and next(self._plain_runs) >= _FULL_EXITS
 
 
 def _limits(trial: Trial, step: Step) -> Limits:

@@ -26,6 +26,7 @@ class Reading(Struct, frozen=True, kw_only=True):
     """It imports nothing but torch, NumPy and the standard library."""
     torch_first: bool = False
     """Nothing that it does before importing torch could change that import."""
+    uses_ctypes: bool = False
     uses_hashes: bool = False
     """It may depend on the hash seed, which all forks of one process share."""
 
@@ -43,6 +44,7 @@ def read(repro: Repro) -> Reading:
         devices=frozenset(in_arguments | set(_named_devices(nodes))),
         self_contained=imported == plain,
         torch_first=imported & _PLAIN_MODULES == plain and _torch_comes_first(tree, imported, plain),
+        uses_ctypes="ctypes" in imported,
         uses_hashes=any(
             isinstance(node, _HASHED_NODES) or getattr(node, "id", None) in _HASHING_NAMES for node in nodes
         ),

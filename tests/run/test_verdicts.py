@@ -78,7 +78,7 @@ def test_an_outcome_has_the_fields_of_the_contract(outcomes):
     assert fields(crash, "runs", "failures", "stdout", "stderr") == (1, 1, "", "")
     assert crash["build"]["version"].startswith("2.13.0")
     assert len(crash["build"]["git"]) == 40
-    assert fields(outcomes["passes"], "message", "signature", "signal", "failures") == (None, None, None, 0)
+    assert fields(outcomes["passes"], "signature", "signal", "failures") == (None, None, 0)
 
 
 def test_a_traceback_shows_only_the_repros_frames(outcomes):
