@@ -43,6 +43,10 @@ def items() -> list[Item]:
     return sorted(found, key=lambda item: item.last_used, reverse=True)
 
 
+def size_of_packages() -> int:
+    return size_of(entry for entry in store.entries() if entry.manifest.kind == "packages")
+
+
 def prune_to(size: int) -> None:
     work = Work()
     prune(size, work)

@@ -17,8 +17,14 @@ from mpsrepro.data.build import Build, Origin, Sources
 _PLURALS: dict[Origin, str] = {"release": "releases", "nightly": "nightlies"}
 _INDENT = 11
 
+EXAMPLES = """\b
+Examples:
+  mpsrepro builds                                  releases and recent nightlies
+  mpsrepro builds --nightlies --since 2026-01-01   older nightlies too
+"""
 
-@click.command()
+
+@click.command(epilog=EXAMPLES)
 @click.option("--releases", is_flag=True, help="Only releases.")
 @click.option("--nightlies", is_flag=True, help="Only nightlies.")
 @click.option(

@@ -15,8 +15,15 @@ from mpsrepro.sizes import format_size, parse_size
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
+EXAMPLES = """\b
+Examples:
+  mpsrepro cache                       show what is stored
+  mpsrepro cache remove 2.4.1          remove one build
+  mpsrepro cache prune --max-size 5G   keep the most recently used
+"""
 
-@click.group(invoke_without_command=True)
+
+@click.group(invoke_without_command=True, epilog=EXAMPLES)
 @_json_option
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
@@ -76,8 +83,8 @@ def _report(before: list[Item], as_json: bool) -> None:
             {**_totals(), "removed": msgspec.to_builtins(removed), "entries": msgspec.to_builtins(left)}
         )
         return
-    for item in removed:
-        out.print(plain(f"removed {item.name}"))
+    for name in dict.fromkeys("extra packages" if item.kind == "packages" else item.name for item in removed):
+        out.print(plain(f"removed {name}"))
     in_use = sum(item.in_use for item in left if item.kind == "torch")
     out.print(_summary() + (f"; {counted(in_use, 'build')} in use" if in_use else ""))
 
@@ -96,8 +103,17 @@ def _table(items: list[Item]) -> Table:
     table.add_column("Python")
     table.add_column("Size", justify="right")
     table.add_column("Last used", no_wrap=True)
-    for item in items:
+    for item in _with_packages_as_one(items):
         used = "in use" if item.in_use else f"{datetime.fromisoformat(item.last_used):%Y-%m-%d %H:%M}"
-        name = item.name if item.kind == "torch" else f"{item.id}: {item.name}"
+        name = item.name if item.kind in ("torch", "packages") else f"{item.id}: {item.name}"
         table.add_row(plain(name), item.python, format_size(item.size), used)
     return table
+
+
+def _with_packages_as_one(items: list[Item]) -> list[Item]:
+    """Each build has its own folders of extra packages, which mostly hold the same files."""
+    packages = [item for item in items if item.kind == "packages"]
+    if not packages:
+        return items
+    together = msgspec.structs.replace(packages[0], name="extra packages", size=inventory.size_of_packages())
+    return [*(item for item in items if item.kind != "packages"), together]
