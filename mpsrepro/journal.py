@@ -114,6 +114,8 @@ def _run_in_order(runner: Runner, upcoming: Iterator[_Waiting], entries: "_Entri
     for outcome in runner(unknown_trials()):
         yield from known_in_front()
         trial, repro, key, _ = waiting.popleft()
+        if trial.options.trust and trial.kind == "run":
+            repro = repro_fingerprint(trial.repro)  # It may have written files that it names.
         options = structs.replace(trial.options, env=dict.fromkeys(trial.options.env, ""))
         recorded = Recorded(build=trial.build, options=options, outcome=outcome)
         entries.write(key, repro, trial.kind, _is_reusable(outcome), recorded)

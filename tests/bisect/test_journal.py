@@ -111,6 +111,19 @@ def test_files_beside_the_script_count_if_it_uses_them(write):
     assert runs_needed(trial) == 0
 
 
+def test_a_trusted_program_that_writes_a_file_it_names_is_still_known(write):
+    script = write("train.py", "save('checkpoint.pt')")
+    repro = Repro(name="train.py", source=script.read_text(), path=str(script))
+
+    def training(trials):
+        for _ in trials:
+            write("checkpoint.pt", "weights")
+            yield Outcome(repro="train.py", verdict="crash")
+
+    list(JOURNAL.recording(training, reuse=False)([replace(TRIAL, repro=repro, options=Options(trust=True))]))
+    assert [entry.outcome.verdict for entry in JOURNAL.outcomes(repro)] == ["crash"]
+
+
 @pytest.mark.parametrize("fields", [{"verdict": "skip"}, {"verdict": "crash", "signal": "SIGKILL"}])
 def test_what_may_be_transient_is_run_again(fields):
     assert [runs_needed(TRIAL, **fields) for _ in range(2)] == [1, 1]
