@@ -15,7 +15,7 @@ def command() -> None:
     """Share trials out among several machines, with `--cluster ADDRESS` on run, bisect and sweep.
 
     \b
-    Example:
+    Examples:
       mpsrepro cluster certs ~/lab            once; then copy the folder to each machine
       mpsrepro cluster start --host 0.0.0.0 --tls ~/lab
       mpsrepro cluster join tcp://studio.local:8786 --tls ~/lab

@@ -21,6 +21,10 @@ def command(files: tuple[str, ...], as_json: bool) -> int:
     """Set results saved with `mpsrepro run --json` side by side: two Macs, say, or two days.
 
     It exits with 0 whether or not they differ. To fail on a change, use `mpsrepro run --baseline`.
+
+    \b
+    Examples:
+      mpsrepro compare m1.json m4.json
     """
     if len(files) < 2:
         raise InputError("compare needs two files or more, each saved with `mpsrepro run --json > FILE`")

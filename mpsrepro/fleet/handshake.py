@@ -36,8 +36,7 @@ class Unreachable(InputError):
 def configure_dask() -> None:
     """dask logs each lost connection with a traceback. We say what matters in our own words."""
     dask.config.set(_SETTINGS)
-    for name in ("distributed", "tornado", "asyncio"):
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    logging.disable()
 
 
 def our_versions() -> dict[str, str]:

@@ -65,7 +65,7 @@ async def _serve(endpoint: Endpoint, shelf: Shelf, tell: Tell) -> None:
         raise InputError(f"cannot listen on {endpoint.address}: {error.__cause__ or error}") from error
     try:
         tell(f"scheduler at {scheduler.address}")
-        await until_stopped(scheduler.finished())
+        await until_stopped(scheduler.finished())  # type: ignore[no-untyped-call]
     finally:
         await scheduler.close()
 

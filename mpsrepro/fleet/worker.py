@@ -90,7 +90,7 @@ async def _work(endpoint: Endpoint, host: Host, folder: Path, tell: Tell) -> Non
     try:
         await worker
         tell(f"joined {endpoint.address} as {worker.address}")
-        finished = asyncio.ensure_future(worker.finished())
+        finished = asyncio.ensure_future(worker.finished())  # type: ignore[no-untyped-call]
         while (await asyncio.wait([finished], timeout=5))[1]:
             await asyncio.to_thread(host.rest_if_idle)
     finally:

@@ -1,6 +1,7 @@
 """The hooks that hand isolated tests to a worker, in the pytest that the user started."""
 
 import faulthandler
+import signal
 import warnings
 from collections.abc import Generator
 
@@ -53,7 +54,7 @@ class Controller:
             return (yield)
         finally:
             death = self._workers.stop()
-            if death and death.status < 0:
+            if death and death.status < 0 and death.status != -signal.SIGINT:
                 _warn_of(death, session)
 
     def _isolates(self, item: pytest.Item) -> bool:

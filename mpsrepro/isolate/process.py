@@ -71,13 +71,14 @@ class WorkerProcess:
         """Let it tear its fixtures down, and leave nothing of it running."""
         if self._busy:
             self._process.send_signal(signal.SIGINT)
-        else:
-            self.send("finish")
+        self.send("finish")
         return self._end()
 
     def _note(self, message: Message) -> None:
         if message["event"] == "collecting":
             self.collecting.append(message["path"])
+        elif message["event"] == "ended":  # In good order, so the last of those files is not to blame.
+            self.collecting.clear()
         self.ready |= message["event"] == "ready"
         self._busy &= message["event"] not in ("ready", "done", "exit", "interrupted")
 

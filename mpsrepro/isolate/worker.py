@@ -144,7 +144,9 @@ def main(descriptor: int) -> int:
     sys.path[:], sys.argv[:] = orders["path"], orders["argv"]
     worker_setup.end_with(orders["controller"])
     worker_setup.capture_into(Path(orders["folder"]))
-    return pytest.main(orders["args"], plugins=[*orders["plugins"], Worker(connection, orders)])
+    status = pytest.main(orders["args"], plugins=[*orders["plugins"], Worker(connection, orders)])
+    send(connection, "ended")
+    return status
 
 
 if __name__ == "__main__":

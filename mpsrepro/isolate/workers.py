@@ -3,6 +3,8 @@
 import itertools
 import secrets
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -53,8 +55,7 @@ class Workers:
     def _advance(self) -> None:
         if len(self._failed_starts) >= _STARTS_TO_TRY:
             raise WorkerDied(self._failed_starts[-1])
-        folder = self._config.invocation_params.dir
-        worker = self.current = self.current or WorkerProcess(folder, self._environment, self._orders())
+        worker = self.current = self.current or self._start()
         try:
             worker.receive()
         except WorkerDied as died:
@@ -63,6 +64,10 @@ class Workers:
                 self._deadly_files[worker.collecting[-1]] = died.death
             else:
                 self._failed_starts.append(died.death)
+
+    def _start(self) -> WorkerProcess:
+        with _real_streams(self._config):
+            return WorkerProcess(self._config.invocation_params.dir, self._environment, self._orders())
 
     def _orders(self) -> Message:
         invocation = self._config.invocation_params
@@ -85,3 +90,19 @@ class Workers:
         ours, name = factory.getbasetemp(), f"isolated-{next(self._numbers)}"
         # Under xdist, fixtures share files through the parent of their base folder.
         return f"{ours}-{name}" if hasattr(self._config, "workerinput") else str(ours / name)
+
+
+@contextmanager
+def _real_streams(config: pytest.Config) -> Iterator[None]:
+    """A worker captures for itself, and needs the terminal for live logs and pdb."""
+    capture = config.pluginmanager.get_plugin("capturemanager")
+    if capture is None:
+        yield
+        return
+    with capture.global_and_fixture_disabled():
+        capture.suspend_global_capture(in_=True)
+        try:
+            yield
+        finally:
+            capture.resume_global_capture()
+            capture.suspend_global_capture()

@@ -157,6 +157,25 @@ def test_run_covers_each_kind_of_machine_or_the_one_named(cli, write, lab):
     assert (named["verdict"], named["machine"]["tag"]) == ("mismatch", "8GB")
 
 
+def test_builds_are_listed_for_the_workers_platform(cli, write, lab):
+    pretence = "import packaging.tags\npackaging.tags.platform_tags = lambda: ['macosx_14_0_arm64']"
+    site = write("site/sitecustomize.py", pretence).parent
+    worker = lab.cluster.join("--tag", "mac", env={"PYTHONPATH": site})
+    try:
+        with IndexServer(cli.folder / "index") as index:
+            wheel = index.add_release("2.5.0")
+            for_macs = (
+                wheel.name.replace("2.5.0", "2.4.0").partition("manylinux")[0] + "macosx_14_0_arm64.whl"
+            )
+            wheel.with_name(for_macs).write_bytes(b"not installable here")
+            args = ("--torch", "latest", "--machine", "mac,", *index.flags, *lab.flags)
+            outcome = cli("run", "-c", "import torch", "--json", *args).outcome
+    finally:
+        worker.terminate()
+        worker.wait()
+    assert (outcome["verdict"], outcome["build"]["version"]) == ("skip", "2.4.0")
+
+
 def test_each_member_has_one_port_on_loopback(lab):
     for member in (lab.cluster.scheduler, *lab.workers.values()):
         assert listening(member) == ["127.0.0.1"]

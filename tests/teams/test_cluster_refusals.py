@@ -36,10 +36,17 @@ def test_another_version(cli, write, empty, args):
     assert "mismatched versions" in message and "99.0" in message
 
 
-def test_a_scheduler_that_has_stopped(cli):
+def test_a_scheduler_that_stops_midway_and_is_then_unreachable(cli):
     gone = Cluster(cli.folder)
-    gone.close()
-    assert gone.scheduler.returncode == 0
+    try:
+        gone.join()
+        with cli.start("run", "-c", "import time; time.sleep(600)", *gone.flags) as controller:
+            assert "1 worker" in controller.stderr.readline()
+            gone.scheduler.kill()
+            (last_words,) = controller.stderr.read().splitlines()
+    finally:
+        gone.close()
+    assert controller.returncode == 2 and "lost the scheduler" in last_words
     assert "refused" in refusal(cli("run", "-c", "pass", *gone.flags))
 
 

@@ -50,6 +50,9 @@ def test_fixtures(tmp_path, capsys, monkeypatch):
     print("seen")
     assert capsys.readouterr().out == "seen\\n" and tmp_path.is_dir()
 
+def test_past_capture(capsys):
+    with capsys.disabled(): print("straight to the terminal")
+
 def test_skip(): pytest.skip("no device")
 
 @pytest.mark.skipif(True, reason="never")
@@ -155,6 +158,7 @@ def test_the_terminal_has_one_summary_with_warnings_and_reasons(run):
     assert run.output.count("test session starts") == 1
     assert run.output.count("DeprecationWarning: mind this") == 1
     assert "test_xfail_strict - known" in run.output and "no device" in run.output
+    assert "straight to the terminal" in run.output
     assert "contains 1 failed subtest" in run.output
 
 
