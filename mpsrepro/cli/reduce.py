@@ -1,7 +1,8 @@
 import os
 import shlex
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,8 @@ def command(
 
     @contextmanager
     def open_lab() -> Iterator[Lab]:
-        with session.runner(reuse=False, live_output=True) as runner:
+        # Standard output is for the script, not for what the program prints.
+        with redirect_stdout(sys.stderr), session.runner(reuse=False, live_output=True) as runner:
             labs.append(Lab(runner, build, options, session.progress, good_build))
             yield labs[-1]
 

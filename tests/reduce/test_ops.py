@@ -1,0 +1,111 @@
+"""Lifting a failing op out, for each kind of fault."""
+
+import pytest
+
+from tests.support.cases import CASES
+
+
+def checked(reduce, reduction):
+    """It fails unwatched on the faulty build, and passes on the healthy one."""
+    assert reduction.method == "op"
+    assert len(reduction.script.splitlines()) <= 12
+    assert reduction.outcome.failed and not reduction.outcome.coverage.found_alone
+    reduce.assert_passes_when_healthy(reduction.script)
+    return reduction
+
+
+def test_a_stale_graph_keeps_exactly_its_two_calls(reduce):
+    program = """
+        x = torch.randn(4, 6, device="mps")
+        x[:2].roll(3, 1)
+        x.roll(1, 0)
+        (x + 1).sum()
+        x.relu().roll(2, 1)
+    """
+    reduction = checked(reduce, reduce(program))
+    assert reduction.script.count("roll(") == 2
+    assert reduction.summary == "needs the call before it; passes alone"
+
+
+@pytest.mark.parametrize(
+    ("program", "spelling", "summary"),
+    [
+        (
+            "x = torch.randn(2, 3, 4, 4).to('mps', memory_format=torch.channels_last); torch.cat([x, -x], 1)",
+            "memory_format=torch.channels_last",
+            "needs the channels-last format; passes when contiguous",
+        ),
+        (
+            "-torch.rand(70000, device='mps')",
+            "torch.ones(65537)",
+            "needs a size of at least 65,537; passes at 65,536",
+        ),
+        (
+            "torch.rand(2, 3, 2, 2, 3, 2, device='mps').flip(2, 4)",
+            "torch.flip(",
+            "needs 5 dimensions; passes with 4",
+        ),
+        (
+            "torch.randn(4, 5, 6, device='mps')[2].tril(1)",
+            "[1:]",
+            "needs a storage offset; passes on a fresh copy",
+        ),
+        (
+            "x = torch.randn(5, 6, device='mps', requires_grad=True); F.softplus(x, 3).sum().backward()",
+            "torch.autograd.grad(F.softplus(",
+            "needs beta=2; passes with the default beta",
+        ),
+        (
+            "torch.rand(5, 6, 8, device='mps')[1:3, :, 2:5].fill_(3.5)",
+            "# only the view may change",
+            "needs gaps in storage; passes when contiguous",
+        ),
+        (
+            "x = torch.randn(50, 60); x[17, 33] = 0; x.to('mps').sinh()",
+            "torch.zeros(1)",
+            "needs zeros; passes with random values",
+        ),
+        (
+            "torch.arange(30, device='mps').view(5, 6).asin()",
+            "torch.asin(x)",
+            "needs an integer dtype; passes in float32",
+        ),
+        ("torch.randn(5, 6, device='mps').cumprod(1)", "torch.cumprod(actual, 0)", None),
+    ],
+    ids=["layout", "threshold", "rank", "offset", "gradient", "stray-write", "value", "error", "input"],
+)
+def test_the_script_is_plain_and_its_conditions_are_named(reduce, program, spelling, summary):
+    reduction = checked(reduce, reduce(program))
+    assert spelling in reduction.script
+    assert reduction.summary == summary
+
+
+def test_an_op_without_a_cpu_kernel_is_reached_through_its_public_function(reduce):
+    program = "q = torch.randn(2, 3, 5, 4, device='mps'); F.scaled_dot_product_attention(q, q * 2, q + 1)"
+    assert "F.scaled_dot_product_attention(" in checked(reduce, reduce(program)).script
+
+
+def test_an_intermittent_fault_gets_a_loop(reduce):
+    program = "x = torch.rand(2, device='mps')\nfor _ in range(160): x.cosh()"
+    assert "for _ in range(200):" in checked(reduce, reduce(program)).script
+
+
+def test_a_late_error_is_waited_for(reduce):
+    program = "torch.rand(5, device='mps').take(torch.tensor([1, 77], device='mps')); torch.mps.synchronize()"
+    reduction = reduce(program)
+    assert reduction.script.endswith("torch.take(x, index)\ntorch.mps.synchronize()\n")
+    assert reduction.outcome.op.name == "aten.take.default"
+
+
+def test_a_bug_of_the_cpu_is_compared_with_dense_tensors(reduce):
+    reduction = reduce((CASES / "softmax_strided_out.py").read_text(), preamble="")
+    assert (reduction.method, reduction.outcome.device) == ("op", "cpu")
+    assert "mps" not in reduction.script
+    assert ".contiguous()" in reduction.script
+    assert [condition.axis for condition in reduction.conditions] == ["layout"]
+
+
+def test_the_test_body_is_the_script_in_the_words_of_a_test_case(reduce):
+    reduction = reduce("q = torch.randn(2, 3, 4, device='mps'); q @ q.transpose(1, 2)")
+    assert "self.assertEqual(actual.cpu(), expected)" in reduction.test_body
+    assert reduction.test_body.replace("self.assertEqual", "torch.testing.assert_close") in reduction.script
