@@ -1,4 +1,3 @@
-import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +10,8 @@ from msgspec import structs, to_builtins
 
 from mpsrepro.cli.main import INTERRUPTED
 from mpsrepro.cli.options import target_options, trial_options
-from mpsrepro.cli.output import check_writable, err, plain, print_command, print_json
+from mpsrepro.cli.output import err, plain, print_command, print_json
+from mpsrepro.cli.output_file import check_output
 from mpsrepro.cli.session import Session
 from mpsrepro.cli.show_reduction import show_reduction
 from mpsrepro.cli.targets import Targets
@@ -66,7 +66,7 @@ def command(
         raise InputError("reduce needs a TARGET, -c CODE, -m MODULE, or a command after --")
     repros = targets.load()
     if output:
-        _check_output(output, targets, repros)
+        check_output(output, targets, repros)
     options = structs.replace(session.options, leak=leak)
     build, good_build = session.build(spec), session.build(good) if good else None
     labs: list[Lab] = []
@@ -124,13 +124,6 @@ def _reduce(
             raise
     session.journal.save_result("reduce", repro, session.options.device, reduction)
     return reduction
-
-
-def _check_output(output: Path, targets: Targets, repros: Sequence[Repro]) -> None:
-    inputs = [*targets.names, *targets.args, *(repro.path for repro in repros if repro.path)]
-    if output.exists() and any(os.path.exists(name) and output.samefile(name) for name in inputs):
-        raise InputError(f"{output} is the input, which is never overwritten: give -o another name")
-    check_writable(output)
 
 
 def _save(reduction: Reduction, output: Path | None) -> list[Path]:

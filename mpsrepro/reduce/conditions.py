@@ -119,7 +119,7 @@ def _layout_words(operand: Operand) -> str:
 
 
 def _in(case: Case, operand: Operand) -> str:
-    return f" in {name_operands(case)[operand.key]}" if len(case.operands) > 1 else ""
+    return f" in `{name_operands(case)[operand.key]}`" if len(case.operands) > 1 else ""
 
 
 def _aliasing(experiment: _Experiment, case: Case) -> Iterator[Condition]:

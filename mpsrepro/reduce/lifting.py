@@ -9,7 +9,7 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.reduce.conditions import find_conditions
 from mpsrepro.reduce.evidence import FailingCall
 from mpsrepro.reduce.lab import Lab
-from mpsrepro.reduce.oracle import HANG_SECONDS, Oracle
+from mpsrepro.reduce.oracle import Oracle
 from mpsrepro.reduce.result import NAME, Reduction
 from mpsrepro.reduce.shrink import shrink
 from mpsrepro.reduce.starts import REPEATS, find_start
@@ -19,7 +19,7 @@ from mpsrepro.trial.same_failure import same_failure
 from mpsrepro.trial.watched import found_by_watching
 
 _CONFIRMATIONS = 4
-_CONFIRMED_HANG_SECONDS = 4 * HANG_SECONDS
+_CONFIRMED_HANG_SECONDS = 20.0
 _UNCONFIRMED = "It failed among other candidates, and was not yet run in a process of its own."
 
 

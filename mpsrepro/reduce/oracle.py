@@ -22,7 +22,7 @@ Result = Literal["fails", "passes", "other"]
 Reference = Literal["cpu", "dense", None]
 """Where a case must pass: on the CPU, on the CPU with contiguous tensors, or nowhere."""
 
-HANG_SECONDS = 5.0
+_HANG_SECONDS = 3.0
 _MOST_IN_A_PROCESS = 400
 _MOST_ELEMENTS_IN_A_PROCESS = 1 << 26
 
@@ -56,7 +56,7 @@ class Oracle:
         # An error that is told only on standard error cannot be laid to one script of many.
         said = recognise(failure.stderr) if failure.verdict == "error" else None
         self.isolated = isolated or bool(said and said.device_error)
-        self._seconds = min(lab.options.timeout or HANG_SECONDS, HANG_SECONDS)
+        self._seconds = min(lab.options.timeout or _HANG_SECONDS, _HANG_SECONDS)
         self._known: dict[tuple[str, bool], Result] = {}
 
     def first_failing(self, cases: Iterable[Case], *, isolated: bool = False) -> Case | None:

@@ -100,6 +100,7 @@ _CHANGES: tuple[Change, ...] = (
     _all_at_once,
     simplify.with_fewer_calls,
     sizes.shorter,
+    sizes.shorter_in_step,
     sizes.with_fewer_dimensions,
     sizes.flattened,
     simplify.with_plainer_arguments,

@@ -1,5 +1,6 @@
 """Changes that make a case's tensors smaller. They are guesses: one that breaks the call is turned down."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import combinations
@@ -40,6 +41,32 @@ def shorter(case: Case) -> Iterator[Case]:
                 starts = {0, length - new, (length - new) // 2} if has_data else {0}
                 yield from (resized(case, group, new, start) for start in sorted(starts))
                 yield _with_length_replaced(resized(case, group, new), length, new)
+
+
+def shorter_in_step(case: Case) -> Iterator[Case]:
+    """Sizes that are tied by a ratio or a difference, as a convolution's input and output are."""
+    shapes = {operand.key: operand.view.shape for operand in case.operands}
+    for back in range(1, max(map(len, shapes.values()), default=0) + 1):
+        lengths = {
+            (key, len(shape) - back): shape[-back] for key, shape in shapes.items() if len(shape) >= back
+        }
+        for group in (
+            lengths,
+            *(dict(pair) for pair in combinations(list(lengths.items())[:_MOST_PAIRED], 2)),
+        ):
+            if len(set(group.values())) < 2:
+                continue
+            unit, least = math.gcd(*group.values()), min(group.values())
+            for new in _ladder(unit):
+                yield _each_resized(case, {place: length // unit * new for place, length in group.items()})
+            for new in _ladder(least):
+                yield _each_resized(case, {place: length - least + new for place, length in group.items()})
+
+
+def _each_resized(case: Case, lengths: dict[Place, int]) -> Case:
+    for place, length in lengths.items():
+        case = resized(case, [place], length)
+    return case
 
 
 def capped(case: Case, most: int) -> Case:
