@@ -6,11 +6,11 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from mpsrepro.cli.output import plain
-from mpsrepro.data.outcome import Coverage, Finding, Outcome, TensorLayout
+from mpsrepro.data.outcome import Finding, Outcome, TensorLayout
+from mpsrepro.trial.coverage import describe_coverage
 
 _MOST_INPUTS = 8
 _MOST_OTHERS = 5
-_MOST_NAMES = 4
 _LONGEST_CALL = 300
 
 
@@ -91,32 +91,4 @@ def coverage_line(outcome: Outcome) -> str | None:
     coverage = outcome.coverage
     if coverage is None:
         return "Nothing was compared: the run was not watched." if outcome.verdict == "pass" else None
-    sentences = [_compared(coverage, outcome.device)]
-    if coverage.gap and coverage.compared:
-        sentences.append(f"Then {coverage.gap}.")
-    if coverage.not_compared:
-        reasons = (f"{_names(ops)} ({reason})" for reason, ops in coverage.not_compared.items())
-        sentences.append(f"Not compared: {'; '.join(reasons)}.")
-    return " ".join(sentences)
-
-
-def _compared(coverage: Coverage, device: str | None) -> str:
-    if not coverage.compared:
-        why = (
-            "no op could be"
-            if coverage.not_compared
-            else f"no op computed anything on {device or 'the device'}"
-        )
-        return f"Nothing was compared: {coverage.gap or why}."
-    reference = "the same ops on dense copies" if device == "cpu" else "the CPU"
-    text = f"Compared {coverage.compared:,} op call{'s' * (coverage.compared != 1)} with {reference}"
-    if coverage.printed_compared:
-        text += ", and what the two runs printed"
-    if coverage.sampled_out:
-        text += f"; left out {coverage.sampled_out:,} repeats"
-    return f"{text}."
-
-
-def _names(ops: tuple[str, ...]) -> str:
-    more = f" and {len(ops) - _MOST_NAMES} more" if len(ops) > _MOST_NAMES else ""
-    return ", ".join(ops[:_MOST_NAMES]) + more
+    return describe_coverage(coverage, outcome.device)

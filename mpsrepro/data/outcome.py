@@ -39,7 +39,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     """What watching saw of one op call."""
 
     kind: str
-    """`values`, `shape`, `dtype`, `outside`, `input`, `random`, `raises`, `late-error`, or `ended`."""
+    """`values`, `shape`, `dtype`, `outside`, `input`, `random`, `raises`, `late-error`, `leak` or `ended`."""
     summary: str
     """Words that follow the op's name."""
     op: Op
@@ -53,6 +53,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     result: int | None = None
     """Which result is wrong, for an op that has several."""
     count: int = 0
+    """Wrong elements, or for a leak the bytes of each call."""
     total: int = 0
     region: tuple[tuple[int, int], ...] = ()
     """For each dimension, the range of indices that holds all the wrong elements."""

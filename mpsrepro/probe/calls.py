@@ -33,13 +33,15 @@ of the calls that came before, oldest first, without values.
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
-from typing import Any, Callable, Dict, Iterator, Sequence
+from typing import Any, Callable, Dict, Sequence
 
 import torch
 
 Description = Dict[str, Any]
 
+_BRANCHES = (list, tuple, dict)
 _NAMED_TYPES = {torch.dtype: "dtype", torch.layout: "layout", torch.memory_format: "memory_format"}
 
 
@@ -47,13 +49,17 @@ class NotRebuildable(Exception):
     """The call has an argument, or an op, that this build cannot make from a description."""
 
 
-def leaves(tree: Any) -> Iterator[Any]:
+def leaves(tree: Any) -> list[Any]:
     """What nested lists, tuples and dicts hold, in order."""
-    if isinstance(tree, (list, tuple, dict)):
-        for branch in tree.values() if isinstance(tree, dict) else tree:
-            yield from leaves(branch)
-    else:
-        yield tree
+    if not isinstance(tree, _BRANCHES):
+        return [tree]
+    found = []
+    for branch in tree.values() if isinstance(tree, dict) else tree:
+        if isinstance(branch, _BRANCHES):
+            found += leaves(branch)
+        else:
+            found.append(branch)
+    return found
 
 
 def tensors_in(tree: Any) -> list[torch.Tensor]:
@@ -64,7 +70,7 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, dict):
         return {name: map_leaves(function, branch) for name, branch in tree.items()}
     if isinstance(tree, (list, tuple)):
-        return [map_leaves(function, branch) for branch in tree]
+        return [map_leaves(function, b) if isinstance(b, _BRANCHES) else function(b) for b in tree]
     return function(tree)
 
 
@@ -80,6 +86,7 @@ def storage_key(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
+@functools.lru_cache(maxsize=None)
 def short_name(value: object) -> str:
     """`float32` for `torch.float32`."""
     return str(value).rpartition(".")[2]
@@ -118,6 +125,7 @@ def describe_constant(value: Any) -> Any:
     return {"type": "opaque", "name": type(value).__name__}
 
 
+@functools.lru_cache(maxsize=None)
 def _device_name(device: torch.device) -> str:
     return "mps" if device.type == "mps" else str(device)
 
@@ -125,7 +133,7 @@ def _device_name(device: torch.device) -> str:
 def _describe_tensor(tensor: torch.Tensor, storages: dict[int, tuple[int, Description]]) -> Description:
     dtype, device = short_name(tensor.dtype), _device_name(tensor.device)
     shape = [] if tensor.is_nested else list(tensor.shape)
-    described = {"type": "tensor", "dtype": dtype, "shape": shape, "device": device}
+    described: Description = {"type": "tensor", "dtype": dtype, "shape": shape, "device": device}
     if not is_plain(tensor):
         return {**described, "stride": None, "offset": None, "storage": None}
     storage = tensor.untyped_storage()

@@ -6,6 +6,8 @@ from typing import Sequence
 
 SEGMENTS = 4
 LEAST_READINGS = 12
+LEAST_PROCESS_BYTES = 256 << 10
+"""Less growth than this is within what an allocator does of its own accord."""
 EVENNESS = 0.4
 """Each stretch must grow by this share of the average, which rules out one step, or a cache that filled."""
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 
 from mpsrepro.data.outcome import Growth, Outcome
-from mpsrepro.probe.growth import LEAST_READINGS, steady_growth
-from mpsrepro.trial.watch_log import sent
+from mpsrepro.probe.growth import LEAST_PROCESS_BYTES, LEAST_READINGS, steady_growth
+from mpsrepro.trial.watch_log import WatchLog, sent
+from mpsrepro.trial.watched import blamed
 
-# Growth below these totals is within what allocators do of their own accord.
-_LEAST_PROCESS_BYTES = 256 << 10
 _LEAST_BYTES_DURING_A_RUN = 4 << 20
 _LEAST_SECONDS = 2.0
 
@@ -29,11 +28,13 @@ def merge_leak(outcome: Outcome, measured: Outcome) -> Outcome:
     measures = [_across_repetitions(repeated), _during_one_run(measured, len(repeated))]
     known = [growth for growth in measures if growth is not None]
     if leaking := next((growth for growth in known if growth.process or growth.device), None):
-        return _leak(outcome, leaking)
+        log = WatchLog(measured)
+        worst = max(log.found, key=lambda seen: seen.as_finding().count, default=None)
+        leak = _leak(outcome, leaking)
+        return blamed(leak, worst, worst.as_finding(), log) if worst else leak
     if measured.verdict in ("crash", "memory"):
         note = f"It passed once, and failed after {len(repeated):,} repetitions in one process."
-        kept = {"coverage": outcome.coverage, "notes": (*measured.notes, note), "events": (), "files": {}}
-        return structs.replace(measured, **kept)
+        return structs.replace(measured, coverage=outcome.coverage, notes=(*measured.notes, note), events=())
     if not known:
         why = measured.message or "it is too slow to repeat, and too short to measure alone"
         message = f"the repro passed, but could not be checked for leaks: {why}"
@@ -49,7 +50,7 @@ def _across_repetitions(repeated: list[_Repeated]) -> Growth | None:
         return None
     return Growth(
         per="repetition",
-        process=_rate([reading.process for reading in repeated], _LEAST_PROCESS_BYTES),
+        process=_rate([reading.process for reading in repeated], LEAST_PROCESS_BYTES),
         device=_rate([reading.device for reading in repeated], 1),
         repetitions=len(repeated),
     )

@@ -14,7 +14,7 @@ T = TypeVar("T")
 FAILING_CALL = "failing-call"
 CALL_VALUES = "call-values"
 _OWN_EVENTS = {"watch-state", "watch-unavailable", "finding", "early-call", "op-raised", "op-wrote"}
-_OWN_EVENTS |= {"non-finite", "not-compared", "unrepeatable"}
+_OWN_EVENTS |= {"watch-counts", "non-finite", "not-compared", "unrepeatable"}
 _MOST_EARLIER_CALLS = 64
 
 
@@ -49,11 +49,14 @@ class Site(Struct):
 
 class State(Struct):
     pid: int
-    phase: str
     began: float
+    site: Site | None = None
+    """The op that was running. None while one was being compared."""
+
+
+class Counts(Struct):
     compared: int
     sampled_out: int
-    site: Site | None = None
 
 
 class Sighting(Struct):
@@ -91,13 +94,15 @@ class _EarlyCall(Struct):
 class WatchLog:
     def __init__(self, watched: Outcome) -> None:
         self._watched = watched
+        self.counts = self._sent("watch-counts", Counts)
+        """One for each process."""
         self.states = self._sent("watch-state", State)
         self.found = self._sightings("finding")
         self.raised = self._sightings("op-raised", kind="ended", summary="")
         self.wrote = self._sightings("op-wrote", kind="ended", summary="")
         self.non_finite = self._sightings("non-finite", kind="ended", summary="")
         self.is_unavailable = any(event["event"] == "watch-unavailable" for event in watched.events)
-        self.is_repeatable = not self._sent("unrepeatable", _Remark) and len(self.states) == 1
+        self.is_repeatable = not self._sent("unrepeatable", _Remark) and len(self.counts) == 1
 
     def not_compared(self) -> dict[str, tuple[str, ...]]:
         ops: dict[str, dict[str, None]] = {}

@@ -5,6 +5,7 @@ late. Watching adds the op, but only one that accounts for that failure. Where t
 first finding decides the verdict.
 """
 
+import re
 import time
 from typing import Any
 
@@ -13,6 +14,7 @@ from msgspec import structs
 from mpsrepro.data.outcome import Coverage, Finding, Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.trial import printed
+from mpsrepro.trial.coverage import describe_coverage
 from mpsrepro.trial.families import Recognised
 from mpsrepro.trial.signatures import describe_exception, recognise
 from mpsrepro.trial.watch_log import CALL_VALUES, Sighting, State, WatchLog, is_well_formed, without_log
@@ -25,6 +27,7 @@ _WRONG = {
     "input": "changes its input",
     "random": "wrong random values",
 }
+_COMPLAINS = re.compile(r"\b(raise |exit\()")
 _LONG_IN_ONE_OP = 10.0
 
 
@@ -47,7 +50,7 @@ def merge_watched(untouched: Outcome | None, watched: Outcome, repro: Repro) -> 
     """`untouched` is None where the watched run was the only one."""
     log = WatchLog(watched)
     first = untouched or watched
-    if first.verdict == "skip" and not (first.family == "interrupted" and log.states):
+    if first.verdict == "skip" and not (first.family == "interrupted" and log.counts):
         return without_log(first)
     outcome = structs.replace(
         without_log(first),
@@ -56,7 +59,9 @@ def merge_watched(untouched: Outcome | None, watched: Outcome, repro: Repro) -> 
     )
     if untouched is None and _ended_by_watching(watched, log):
         outcome = _untestable(outcome)
-    if outcome.failed:
+    if outcome.failed and _is_repros_complaint(outcome, repro):
+        outcome = _explained_by_wrong_result(outcome, log)
+    elif outcome.failed:
         outcome = _explained(outcome, watched, log)
     elif log.found:
         outcome = _failed_by(log.found[0], outcome, log)
@@ -64,7 +69,10 @@ def merge_watched(untouched: Outcome | None, watched: Outcome, repro: Repro) -> 
         outcome = _crashed_when_watched(outcome, watched, log)
     elif untouched is not None and watched.verdict == "pass" and log.is_repeatable:
         outcome = _with_printed_compared(outcome, watched, repro)
-    return _noted(outcome, *_remarks(outcome, log))
+    outcome = _noted(outcome, *_remarks(outcome, log))
+    if outcome.verdict == "pass" and outcome.coverage:
+        return structs.replace(outcome, message=describe_coverage(outcome.coverage, outcome.device))
+    return outcome
 
 
 def _coverage(untouched: Outcome | None, watched: Outcome, log: WatchLog) -> Coverage:
@@ -76,16 +84,16 @@ def _coverage(untouched: Outcome | None, watched: Outcome, log: WatchLog) -> Cov
     elif watched.verdict != "pass" and watched.verdict != (untouched or watched).verdict:
         gap = f"the watched run ended early ({watched.verdict}: {_first_line(watched.message)})"
     return Coverage(
-        compared=sum(state.compared for state in log.states),
-        sampled_out=sum(state.sampled_out for state in log.states),
+        compared=sum(counts.compared for counts in log.counts),
+        sampled_out=sum(counts.sampled_out for counts in log.counts),
         not_compared=log.not_compared(),
         gap=gap,
     )
 
 
 def _ended_by_watching(watched: Outcome, log: WatchLog) -> bool:
-    phases = {state.phase for state in log.states}
-    return watched.verdict in ("crash", "memory") and "comparing" in phases and "op" not in phases
+    was_comparing = bool(log.states) and not any(state.site for state in log.states)
+    return was_comparing and watched.verdict in ("crash", "memory")
 
 
 def _untestable(outcome: Outcome) -> Outcome:
@@ -96,24 +104,33 @@ def _untestable(outcome: Outcome) -> Outcome:
     return structs.replace(outcome, verdict="skip", family="watching", message=message, failures=0, **cleared)
 
 
+def _is_repros_complaint(outcome: Outcome, repro: Repro) -> bool:
+    """Besides asserting, a repro that dislikes a result may raise something of its own, or exit."""
+    lines = repro.source.split("\n")
+    code = "".join(lines[outcome.line - 1 : outcome.line]) if outcome.line else ""
+    return outcome.verdict == "mismatch" or (outcome.verdict == "error" and bool(_COMPLAINS.search(code)))
+
+
+def _explained_by_wrong_result(outcome: Outcome, log: WatchLog) -> Outcome:
+    first = min(log.found, key=lambda seen: seen.finding["kind"] not in _WRONG, default=None)
+    return blamed(outcome, first, first.as_finding(), log) if first else outcome
+
+
 def _explained(outcome: Outcome, watched: Outcome, log: WatchLog) -> Outcome:
-    """Name the op behind a failure that is already known."""
-    if outcome.verdict == "mismatch":
-        wrong = next((seen for seen in log.found if seen.finding["kind"] in _WRONG), None)
-        return _blamed(outcome, wrong, wrong.as_finding(), log) if wrong else outcome
+    """Name the op that died, hung or raised."""
     if outcome.verdict == watched.verdict and (running := _running(watched, log)):
-        return _blamed(outcome, running, running.as_finding(kind="ended", summary="did not return"), log)
+        return blamed(outcome, running, running.as_finding(kind="ended", summary="did not return"), log)
     for seen in log.found:
         if seen.finding["kind"] not in _WRONG and _is_cause(seen.as_finding(), outcome, watched):
-            return _blamed(outcome, seen, seen.as_finding(), log)
+            return blamed(outcome, seen, seen.as_finding(), log)
     for seen in log.wrote:
         if (said := recognise(seen.text)) and said.signature == outcome.signature:
-            return _blamed(
+            return blamed(
                 outcome, seen, seen.as_finding(kind="late-error", summary="made the device fail"), log
             )
     for seen in log.raised:
         if describe_exception(seen.exception or "", seen.error).signature == outcome.signature:
-            return _blamed(outcome, seen, seen.as_finding(kind="ended", summary="raised the error"), log)
+            return blamed(outcome, seen, seen.as_finding(kind="ended", summary="raised the error"), log)
     return outcome
 
 
@@ -162,7 +179,7 @@ def _failed_by(seen: Sighting, outcome: Outcome, log: WatchLog) -> Outcome:
             "explanation": cause.explanation,
             "exception": finding.exception,
         }
-    return _blamed(_found_alone(outcome, stack=finding.stack, **failure), seen, finding, log)
+    return blamed(_found_alone(outcome, stack=finding.stack, **failure), seen, finding, log)
 
 
 def _crashed_when_watched(outcome: Outcome, watched: Outcome, log: WatchLog) -> Outcome:
@@ -185,12 +202,12 @@ def _with_printed_compared(outcome: Outcome, watched: Outcome, repro: Repro) -> 
         verdict="mismatch",
         family="printed",
         signature="prints other values when the device is waited for after each op",
-        message=f"printed {difference[0]!r}, but {difference[1]!r} when each op was waited for and found right",
+        message=f"printed {difference[0]!r}, but {difference[1]!r} when watched, with every op right",
         explanation="Watching waits for the device after each op, which hides races. This looks like one.",
     )
 
 
-def _blamed(outcome: Outcome, seen: Sighting, finding: Finding, log: WatchLog) -> Outcome:
+def blamed(outcome: Outcome, seen: Sighting, finding: Finding, log: WatchLog) -> Outcome:
     event, values = log.evidence(seen)
     line = outcome.line or finding.line
     if finding.kind == "late-error" and finding.line not in (None, line):

@@ -97,6 +97,9 @@ SNIPPETS = {
     "asserted_later": Snippet(
         "mismatch", CLAMP, "y = x.t().clamp(0, 9)\nassert torch.equal(y, x.t()), 'mine'  # <-"
     ),
+    "own_exception": Snippet(
+        "error", CLAMP, "if not x.t().clamp(0, 9).equal(x.t()):\n    raise ValueError('mine')  # <-"
+    ),
     "unrelated_error": Snippet("error", None, "x.t().clamp(0, 9)\nundefined_name  # <-"),
 }
 

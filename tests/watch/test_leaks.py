@@ -40,6 +40,11 @@ def test_a_leak_in_the_devices_allocator(outcomes):
     assert (outcomes["device"]["verdict"], outcomes["device"]["growth"]["device"]) == ("leak", 4096)
 
 
+@pytest.mark.parametrize(("name", "op"), [("host", "aten.cat.default"), ("device", "aten.triu.default")])
+def test_the_leaking_op_is_named(outcomes, name, op):
+    assert (outcomes[name]["op"]["name"], outcomes[name]["line"]) == (op, 4)
+
+
 @pytest.mark.parametrize("name", ["cache", "level"])
 def test_memory_that_levels_off_is_no_leak(outcomes, name):
     assert (outcomes[name]["verdict"], outcomes[name]["growth"]["process"]) == ("pass", 0)

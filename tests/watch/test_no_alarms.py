@@ -101,6 +101,7 @@ def test_nothing_of_a_network_is_left_out(outcomes, name):
 
 def test_what_could_not_be_compared_is_listed(outcomes):
     assert list(outcomes["library_op"]["coverage"]["not_compared"].values()) == [["mine.shout.default"]]
+    assert "Not compared: mine.shout.default" in outcomes["library_op"]["message"]
 
 
 def test_printed_values_are_compared_only_where_they_must_repeat(outcomes):

@@ -143,15 +143,14 @@ def test_memory_does_not_grow_with_the_number_of_ops(cli, write):
     write(
         "many.py",
         """
-        import tracemalloc, torch
-        def run(steps):
+        import gc, sys, torch
+        def blocks_after(steps):
             for step in steps:
-                torch.ones(3).add(step).mul(step + 0.5)
-            return tracemalloc.get_traced_memory()[0]
-        run(range(5000))
-        tracemalloc.start()
-        print(run(range(5000, 5500)), run(range(5500, 7500)))
+                torch.ones(3).mul(step + 0.5)
+            gc.collect()
+            return sys.getallocatedblocks()
+        print(blocks_after(range(1000)), blocks_after(range(1000, 6000)))
         """,
     )
     before, after = map(int, cli("run", "many.py", "--watch-once", "--json").outcome["stdout"].split())
-    assert after - before < 400_000
+    assert after - before < 1000

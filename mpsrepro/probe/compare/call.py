@@ -55,7 +55,14 @@ class Call:
     def __init__(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         self.op, self.args, self.kwargs = op, args, kwargs
         self.schema = schema_of(op)
-        self.tensors = tensors_in((args, kwargs))
+        self.leaves = leaves([*args, *kwargs.values()])
+        self.tensors = [leaf for leaf in self.leaves if isinstance(leaf, torch.Tensor)]
+        self.written = tensors_in([self.named[name] for name in self.schema.written])
+        asked = kwargs.get("device") or CPU
+        self.device = (
+            next((t.device for t in self.tensors if not t.is_cpu), CPU) if asked.type == "cpu" else asked
+        )
+        """The accelerator that the call involves, or else the CPU."""
 
     def run(self) -> Any:
         return self.op(*self.args, **self.kwargs)
@@ -65,20 +72,10 @@ class Call:
         """Every argument by its name in the schema, with the defaults."""
         return {**self.schema.defaults, **dict(zip(self.schema.parameters, self.args)), **self.kwargs}
 
-    @functools.cached_property
-    def written(self) -> list[torch.Tensor]:
-        return tensors_in([self.named[name] for name in self.schema.written])
-
-    @functools.cached_property
-    def device(self) -> torch.device:
-        """The accelerator that the call involves, or else the CPU."""
-        devices = [self.kwargs.get("device") or CPU, *(tensor.device for tensor in self.tensors)]
-        return next((device for device in devices if device.type != "cpu"), CPU)
-
     @property
     def read(self) -> list[Any]:
         """The arguments whose values can matter: all but those for `out=`."""
-        return list(leaves([value for name, value in self.named.items() if name not in self.schema.outs]))
+        return leaves([value for name, value in self.named.items() if name not in self.schema.outs])
 
     def map(self, function: Callable[[str, Any], Any]) -> Call:
         """The same op, with `function(parameter, leaf)` in place of each leaf of its arguments."""
@@ -91,6 +88,6 @@ class Call:
 
     def results(self, returned: Any) -> list[Any]:
         """What the call gave: all that it returned, then whatever else it wrote."""
-        results = [] if returned is None else list(leaves(returned))
+        results = [] if returned is None else leaves(returned)
         seen = {id(result) for result in results}
         return results + [tensor for tensor in self.written if id(tensor) not in seen]

@@ -12,7 +12,7 @@ from typing import Any, Sequence
 
 import torch
 
-from ..calls import is_plain, leaves, tensors_in
+from ..calls import is_plain, tensors_in
 from ..devices import synchronize
 from . import reference, traits
 from .call import Call, has_kernel
@@ -62,7 +62,7 @@ def has_reference(call: Call) -> bool:
     if call.schema.namespace == "aten":
         return True
     own_kernels = has_kernel(call.op, "CPU") and has_kernel(call.op, call.device.type.upper())
-    return own_kernels and not any(isinstance(leaf, torch.ScriptObject) for leaf in leaves(call.args))
+    return own_kernels and not any(isinstance(leaf, torch.ScriptObject) for leaf in call.leaves)
 
 
 def read_inputs(call: Call) -> Inputs | str:

@@ -72,6 +72,14 @@ def read_window(tensors: list[torch.Tensor]) -> Window:
     return Window(start, read_bytes(tensors[0], start, min(size, end + MARGIN)))
 
 
+def _window_to_read(tensors: list[torch.Tensor]) -> Window:
+    """A large storage on the CPU that nothing writes needs no copy."""
+    storage = tensors[0].untyped_storage()
+    if tensors[0].is_cpu and storage.nbytes() > SMALL_BYTES:
+        return Window(0, view_on(storage, torch.uint8, 0, (storage.nbytes(),), (1,)))
+    return read_window(tensors)
+
+
 def on_host(tensor: torch.Tensor) -> torch.Tensor:
     """A tensor's present values, with its strides. Not to be written: it may be the tensor itself."""
     return tensor if tensor.device.type == "cpu" else read_window([tensor]).view(tensor)
@@ -97,7 +105,7 @@ class Inputs:
         self.sharing = by_storage(call)
         written, all_fit = set(map(storage_key, call.written)), weight(call.tensors) <= HELD_BYTES
         self.windows = {
-            key: read_window(tensors)
+            key: read_window(tensors) if key in written else _window_to_read(tensors)
             for key, tensors in self.sharing.items()
             if all_fit or key in written or weight(tensors) <= SMALL_BYTES
         }

@@ -116,5 +116,5 @@ def _results(host: Call, copy: Callable[[torch.Tensor, bool], torch.Tensor], wid
 
 def results_of(call: Call, returned: Any) -> list[Any]:
     """The results that are to be compared, with None in the place of the others."""
-    count = 0 if returned is None else sum(1 for _ in leaves(returned))
+    count = 0 if returned is None else len(leaves(returned))
     return compared_results(call, call.results(returned), count)

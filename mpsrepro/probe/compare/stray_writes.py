@@ -7,7 +7,7 @@ import torch
 from ..calls import memory_of, storage_key, view_on
 from .call import Call
 from .finding import Finding, differing, finding
-from .memory import SMALL_BYTES, Inputs, Window, read_bytes
+from .memory import SMALL_BYTES, Inputs, Window, read_bytes, weight
 
 
 def stray_write(call: Call, inputs: Inputs) -> Finding | None:
@@ -49,7 +49,7 @@ def _share_bytes(call: Call, target: torch.Tensor, other: torch.Tensor) -> bool:
     marks = torch.zeros(target.untyped_storage().nbytes(), dtype=torch.bool, device="cpu")
     _bytes_shown(marks, 0, target).fill_(True)
     if other is target:
-        return int(marks.count_nonzero()) < target.numel() * target.element_size()
+        return int(marks.count_nonzero()) < weight([target])
     return bool(_bytes_shown(marks, 0, other).any())
 
 

@@ -13,9 +13,10 @@ from typing import Any
 
 from ..context import Context
 from ..devices import synchronize
-from ..growth import LEAST_READINGS
+from ..growth import LEAST_PROCESS_BYTES, LEAST_READINGS, steady_growth
 from ..memory_use import device_bytes, process_bytes, return_free_memory
 from ..script import run_repro
+from ..watch.install import can_watch
 
 MOST_REPETITIONS = 2000
 LEVEL_AFTER = 60
@@ -30,6 +31,14 @@ _MOST_TIMED_READINGS = 256
 
 def main(context: Context) -> None:
     readings = _Readings(context)
+    _repeat(context, readings)
+    if readings.keeps_growing and can_watch():
+        from ..watch.leaking import look_for_leaking_ops
+
+        look_for_leaking_ops(context, lambda: _run_once(context))
+
+
+def _repeat(context: Context, readings: _Readings) -> None:
     limit = context.options["memory"]
     most_growth = MOST_GROWTH if limit is None else min(MOST_GROWTH, limit // 4)
     began, began_cpu = time.monotonic(), time.process_time()
@@ -75,6 +84,11 @@ class _Readings:
     @property
     def growth(self) -> int:
         return max((series[-1] - series[0] for series in self._known()), default=0)
+
+    @property
+    def keeps_growing(self) -> bool:
+        least = ((self._process, LEAST_PROCESS_BYTES), (self._device, 1))
+        return any(None not in series and steady_growth(series, total) for series, total in least)
 
     @property
     def is_level(self) -> bool:

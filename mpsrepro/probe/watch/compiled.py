@@ -94,16 +94,16 @@ class _Graph:
             with self._giving_reasons():
                 before = map_leaves(_copy, args)
                 expected = self._eagerly(before, watched=True)
-        site = (describe_call(NAME, tensors_in(args), {}), watcher.places.here(), [], False)
-        record.about_to_run(*site)
+        call = describe_call(NAME, tensors_in(args), {})
+        record.about_to_run(call, watcher.places.here(), [None] * len(call["storages"]), is_new=False)
         try:
             returned = self._compiled(*args)
         finally:
-            record.enter("program")
+            record.back_in_program()
         if expected is not None:
             with self._giving_reasons():
                 found = self._judge([*leaves(returned), *tensors_in(args)], expected, before)
-                record.counts["compared"] += 1
+                record.compared()
                 if found is not None:
                     record.found({**found, "summary": found["summary"] + ", against eager mode"})
         return returned
@@ -111,14 +111,14 @@ class _Graph:
     @contextlib.contextmanager
     def _giving_reasons(self) -> Iterator[None]:
         record = self._mode.watcher.record
-        record.enter("comparing")
+        record.comparing()
         try:
             yield
         except NotCompared as reason:
             record.not_compared(NAME, str(reason))
         except Exception as error:
             record.not_compared(NAME, f"could not be run eagerly ({type(error).__name__})")
-        record.enter("program")
+        record.back_in_program()
 
     def _eagerly(self, args: Any, watched: bool = False) -> list[Any]:
         """The graph's results, and then its inputs as it left them. It changes nothing of the program's."""

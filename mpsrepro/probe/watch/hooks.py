@@ -11,14 +11,13 @@ from typing import Any, Callable, Iterator
 
 import torch
 
-from ..context import Context
 from .compiled import watch_compiled_calls
 from .mode import Mode
 from .watcher import Watcher
 
 
-def start_watching(context: Context) -> Callable[[], None]:
-    watcher = Watcher(context)
+def watch_with(watcher: Watcher) -> Callable[[], None]:
+    """Returns what to call at the end."""
     mode = Mode(watcher)
     _watch_new_threads(mode)
     _watch_printing(mode)
@@ -72,7 +71,7 @@ def _watch_new_threads(mode: Mode) -> None:
         return start_raw(watched(function), *arguments)
 
     threading.Thread.start = start_watched  # type: ignore[method-assign,assignment]
-    _thread.start_new_thread = start_raw_watched  # type: ignore[assignment]
+    _thread.start_new_thread = start_raw_watched
 
 
 def _watch_printing(mode: Mode) -> None:
@@ -82,7 +81,11 @@ def _watch_printing(mode: Mode) -> None:
     @functools.wraps(format_tensor)
     def format_watched(tensor: Any, *args: Any, **kwargs: Any) -> Any:
         is_watched = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.device.type != "cpu"
-        with mode.active() if is_watched and not mode.is_active() else contextlib.nullcontext():
-            return format_tensor(tensor, *args, **kwargs)
+        mode.watcher.printing.active = True
+        try:
+            with mode.active() if is_watched and not mode.is_active() else contextlib.nullcontext():
+                return format_tensor(tensor, *args, **kwargs)
+        finally:
+            mode.watcher.printing.active = False
 
     torch._tensor_str._str_intern = format_watched

@@ -8,21 +8,22 @@ from ..context import Context
 
 
 def preload() -> None:
-    if _can_watch():
+    if can_watch():
         from . import hooks  # noqa: F401
 
 
 def install(context: Context) -> Callable[[], None]:
     """Returns what to call at the end."""
-    if not _can_watch():
+    if not can_watch():
         context.channel.send("watch-unavailable")
         return lambda: None
-    from .hooks import start_watching
+    from .hooks import watch_with
+    from .watcher import Watcher
 
-    return start_watching(context)
+    return watch_with(Watcher(context))
 
 
-def _can_watch() -> bool:
+def can_watch() -> bool:
     import torch
 
     return hasattr(torch._C, "_push_on_torch_dispatch_stack") and hasattr(torch.Tensor, "untyped_storage")

@@ -1,7 +1,7 @@
 """What the watched run tells the controller: written as it happens, since any op may kill the process.
 
-One slot, `watch-state`, always holds the counts and what the process is doing: running an op (with the op's
-description), comparing, or the program's own work. The running op's inputs are in a file beside it.
+The slot `watch-state` says what the process is doing: running an op (with its description), comparing,
+or, when empty, the program's own work. The running op's inputs are in a file beside it.
 """
 
 from __future__ import annotations
@@ -27,6 +27,8 @@ EARLY_CALLS_PER_OP = 16
 EARLY_CALLS = 500
 RECENT_CALLS = 24
 
+_current_autograd_node = getattr(torch._C, "_current_autograd_node", lambda: None)
+
 
 class Record:
     """One for each process."""
@@ -40,11 +42,24 @@ class Record:
         self._early: collections.Counter[str] = collections.Counter()
         self._recent: collections.deque[tuple[int, Description]] = collections.deque(maxlen=RECENT_CALLS)
         self._site: dict[str, Any] = {}
-        self.counts = {"ops": 0, "compared": 0, "sampled_out": 0}
-        self.enter("program")
+        self._number = self._compared = self._sampled_out = 0
+        self._hold_counts()
 
-    def enter(self, phase: str, **detail: Any) -> None:
-        self._channel.hold("watch", "watch-state", phase=phase, began=self._began, **self.counts, **detail)
+    def comparing(self) -> None:
+        self._channel.hold("watch", "watch-state", began=self._began)
+
+    def back_in_program(self) -> None:
+        self._channel.release("watch")
+
+    def compared(self) -> None:
+        self._compared += 1
+        self._hold_counts()
+
+    def sampled_out(self) -> None:
+        self._sampled_out += 1
+
+    def _hold_counts(self) -> None:
+        self._channel.hold("counts", "watch-counts", compared=self._compared, sampled_out=self._sampled_out)
 
     def about_to_run(
         self, call: Description, place: Place, pieces: list[Window | None], is_new: bool
@@ -52,10 +67,10 @@ class Record:
         """`pieces` has what is to be saved of each of the call's storages."""
         if self._site:
             self._recent.append((self._site["number"], self._site["call"]))
-        self.counts["ops"] += 1
-        node = getattr(torch._C, "_current_autograd_node", lambda: None)()
+        self._number += 1
+        node = _current_autograd_node()
         self._site = {
-            "number": self.counts["ops"],
+            "number": self._number,
             "time": time.time(),
             "call": call,
             **place,
@@ -69,8 +84,8 @@ class Record:
             and sum(self._early.values()) < EARLY_CALLS
         ):
             self._early[call["op"]] += 1
-            self._channel.send("early-call", number=self.counts["ops"], call=call)
-        self.enter("op", site=self._site)
+            self._channel.send("early-call", number=self._number, call=call)
+        self._channel.hold("watch", "watch-state", began=self._began, site=self._site)
 
     def save_late(self, pieces: list[Window | None]) -> None:
         """For a call that was not sampled, and has turned out to matter."""
@@ -106,6 +121,7 @@ class Record:
             self._channel.send("unrepeatable", reason=reason)
 
     def finish(self) -> None:
+        self._hold_counts()
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self._channel.attachment(self._values))
 
@@ -134,8 +150,8 @@ class Record:
             with open(descriptor, "wb") as file:
                 at = 0
                 for index, piece in enumerate(pieces):
-                    if piece is not None and at + len(piece.flat) <= HELD_BYTES:
-                        saved[index] = {"at": at, "start": piece.start, "bytes": len(piece.flat)}
+                    if piece is not None and at + piece.flat.numel() <= HELD_BYTES:
+                        saved[index] = {"at": at, "start": piece.start, "bytes": piece.flat.numel()}
                         at += file.write(memory_of(piece.flat))
             return saved
         return [None] * len(pieces)
@@ -143,7 +159,7 @@ class Record:
 
 def worth_saving(window: Window | None, tensors: list[torch.Tensor]) -> Window | None:
     """A small window whole, and of a larger one what the tensors show."""
-    if window is None or len(window.flat) <= SMALL_BYTES:
+    if window is None or window.flat.numel() <= SMALL_BYTES:
         return window
     spans = [span(tensor) for tensor in tensors]
     start, end = max(window.start, min(first for first, _ in spans)), max(last for _, last in spans)

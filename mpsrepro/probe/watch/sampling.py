@@ -13,12 +13,11 @@ from typing import Any, Hashable
 
 import torch
 
-from ..calls import is_plain, leaves
+from ..calls import is_plain
 from ..compare.call import Call
-from ..compare.memory import MARGIN
+from ..compare.memory import HELD_BYTES, MARGIN
 
 FIRST_CALLS = 3
-FIRST_LARGE_CALLS = 2
 LARGE_BYTES = 1 << 20
 ALLOWANCE_BYTES = 256 << 20
 LEAST_CHARGE = ALLOWANCE_BYTES // 2000
@@ -35,7 +34,7 @@ class Sampler:
 
     def times_seen(self, call: Call) -> int:
         """Counts the call. Returns how many of its kind came before it."""
-        kind = hash((call.op, *map(_kind_of, leaves((call.args, call.kwargs)))))
+        kind = hash((call.op, *map(_kind_of, call.leaves)))
         if len(self._counts) >= _MOST_KINDS:
             self._counts.clear()
         seen = self._counts.get(kind, 0)
@@ -44,7 +43,7 @@ class Sampler:
 
     def wants(self, call: Call, seen: int) -> bool:
         size = sum(map(_bytes_read, call.tensors))
-        if seen < (FIRST_CALLS if size < LARGE_BYTES else FIRST_LARGE_CALLS):
+        if seen < FIRST_CALLS - (size > LARGE_BYTES) - (size > HELD_BYTES):  # fewer, the larger it is
             return True
         # With dense inputs on the CPU, the reference is the very same computation.
         if call.device.type != "cpu" or (size < LARGE_BYTES and not is_dense(call)):
@@ -52,7 +51,7 @@ class Sampler:
             if spent <= ALLOWANCE_BYTES:
                 self._spent[call.op] = spent
                 return True
-        return self._lot.random() < LATER_SHARE * min(1, LARGE_BYTES / max(size, 1)) ** 0.5
+        return self._lot.random() < LATER_SHARE * math.sqrt(LARGE_BYTES / max(size, LARGE_BYTES))
 
 
 def is_dense(call: Call) -> bool:
@@ -68,7 +67,7 @@ def _bytes_read(tensor: torch.Tensor) -> int:
 def _kind_of(value: Any) -> Hashable:
     if isinstance(value, torch.Tensor):
         if not is_plain(value):
-            return value.dtype
+            return str(value.dtype)
         return (
             value.dtype,
             value.shape,

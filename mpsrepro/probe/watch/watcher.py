@@ -28,6 +28,10 @@ _LARGEST_COMPARED_VIEW = 16 << 20
 _ATOMIC_SUMS = re.compile(r"backward|scatter_(add|reduce)|index_(add|reduce)|bincount|histc")
 
 
+class _Printing(threading.local):
+    active = False
+
+
 class Watcher:
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -35,6 +39,7 @@ class Watcher:
         self.override = Override(context.options.get("rtol"), context.options.get("atol"))
         self.places = Places(context)
         self.random_calls = 0
+        self.printing = _Printing()
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -45,7 +50,7 @@ class Watcher:
         self.lock = threading.RLock()
 
     def run(self, call: Call) -> Any:
-        if _computes_nothing(call):
+        if _computes_nothing(call) or (self.printing.active and _picks_elements(call)):
             return call.run()
         if call.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
             self.record.not_compared(str(call.op), "was captured in a CUDA graph")
@@ -55,7 +60,7 @@ class Watcher:
             try:
                 ran = self._watch(call, is_compared=self._is_under_test(call) or not is_dense(call))
             finally:
-                self.record.enter("program")
+                self.record.back_in_program()
         if ran.error is None:
             return ran.returned
         try:
@@ -74,7 +79,7 @@ class Watcher:
         is_compared = is_compared and check.has_values(call) and not is_large_view
         inputs = None
         if is_compared and self._sampler.wants(call, seen):
-            self.record.enter("comparing")
+            self.record.comparing()
             inputs = check.read_inputs(call)
         was_finite = is_compared and inputs is None and _look_finite(call.written)
         description = describe_call(call.op, call.args, call.kwargs)
@@ -86,7 +91,7 @@ class Watcher:
         elif inputs is None and ran.error is not None:
             inputs = self._read_late(call)
         if inputs is not None:
-            self.record.enter("comparing")
+            self.record.comparing()
             self._take_down(call, check.judge(call, inputs, ran, self.override), ran)
         return ran
 
@@ -102,7 +107,8 @@ class Watcher:
                 if not call.written:
                     return self._read_late(call)
                 self.record.made_non_finite(cpu_does_too=None)
-        self.record.counts["sampled_out"] += self._is_under_test(call)
+        if self._is_under_test(call):
+            self.record.sampled_out()
         return None
 
     def _read_late(self, call: Call) -> Inputs | str:
@@ -123,7 +129,7 @@ class Watcher:
         elif judged.not_compared is not None:
             self.record.not_compared(str(call.op), judged.not_compared)
         else:
-            self.record.counts["compared"] += 1
+            self.record.compared()
 
     def _notice_chance(self, call: Call) -> None:
         if call.schema.is_seeded and is_random(call):
@@ -156,6 +162,11 @@ def _computes_nothing(call: Call) -> bool:
     if call.device.type == "meta" or call.schema.namespace == "profiler":
         return True
     return call.device.type == "cpu" and (call.schema.is_view or not check.has_values(call))
+
+
+def _picks_elements(call: Call) -> bool:
+    """Printing a tensor takes several such calls for each element."""
+    return call.schema.is_view or not any(tensor.dim() for tensor in call.tensors)
 
 
 def _pieces(call: Call, inputs: Inputs | str | None) -> list[Window | None]:

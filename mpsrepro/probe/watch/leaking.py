@@ -1,0 +1,71 @@
+"""Find the op behind a leak: in one more repetition, each op is run many times on the spot."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Any, Callable
+
+import torch
+
+from ..calls import describe_call
+from ..compare import check
+from ..compare.call import Call
+from ..compare.finding import finding
+from ..context import Context
+from ..growth import LEAST_PROCESS_BYTES, LEAST_READINGS, steady_growth
+from ..memory_use import device_bytes, process_bytes, return_free_memory
+from .hooks import watch_with
+from .watcher import Watcher
+
+MOST_RUNS = 2000
+CPU_SECONDS_FOR_AN_OP = 0.2
+CPU_SECONDS = 10.0
+MOST_GROWTH = 64 << 20
+
+
+def look_for_leaking_ops(context: Context, repeat: Callable[[], None]) -> None:
+    finish = watch_with(_LeakFinder(context))
+    try:
+        repeat()
+    finally:
+        finish()
+
+
+class _LeakFinder(Watcher):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._tried: set[tuple[Any, Any]] = set()
+        self._deadline = time.process_time() + CPU_SECONDS
+
+    def run(self, call: Call) -> Any:
+        place = self.places.here()
+        is_new = (call.op, place["line"]) not in self._tried and time.process_time() < self._deadline
+        if is_new and check.has_reference(call) and check.has_values(call) and not call.schema.is_view:
+            self._tried.add((call.op, place["line"]))
+            with self.lock, contextlib.suppress(RuntimeError):
+                if leaked := self._leaked_by(call):
+                    described = describe_call(call.op, call.args, call.kwargs)
+                    self.record.about_to_run(described, place, [None] * len(described["storages"]), False)
+                    self.record.found(finding("leak", f"leaks {leaked:,} bytes a call", count=leaked))
+                self.record.back_in_program()
+        return call.run()
+
+    def _leaked_by(self, call: Call) -> int:
+        spare = call.map(
+            lambda name, value: (
+                value.clone() if name in call.schema.written and torch.is_tensor(value) else value
+            )
+        )
+        return_free_memory()
+        process: list[int] = []
+        device: list[int] = []
+        deadline = time.process_time() + CPU_SECONDS_FOR_AN_OP
+        while len(process) < MOST_RUNS:
+            check.run_on_device(spare)
+            process.append(process_bytes() or 0)
+            device.append(device_bytes(self._context.device) or 0)
+            growth = max(process[-1] - process[0], device[-1] - device[0])
+            if len(process) >= LEAST_READINGS and (growth > MOST_GROWTH or time.process_time() > deadline):
+                break
+        return round(steady_growth(device, 1) or steady_growth(process, LEAST_PROCESS_BYTES))

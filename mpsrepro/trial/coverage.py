@@ -1,0 +1,37 @@
+"""What a watched run covered, in words."""
+
+from mpsrepro.data.outcome import Coverage
+
+_MOST_NAMES = 4
+
+
+def describe_coverage(coverage: Coverage, device: str | None) -> str:
+    sentences = [_compared(coverage, device)]
+    if coverage.gap and coverage.compared:
+        sentences.append(f"Then {coverage.gap}.")
+    if coverage.not_compared:
+        reasons = (f"{_names(ops)} ({reason})" for reason, ops in coverage.not_compared.items())
+        sentences.append(f"Not compared: {'; '.join(reasons)}.")
+    return " ".join(sentences)
+
+
+def _compared(coverage: Coverage, device: str | None) -> str:
+    if not coverage.compared:
+        why = (
+            "no op could be"
+            if coverage.not_compared
+            else f"no op computed anything on {device or 'the device'}"
+        )
+        return f"Nothing was compared: {coverage.gap or why}."
+    reference = "the same ops on dense copies" if device == "cpu" else "the CPU"
+    text = f"Compared {coverage.compared:,} op call{'s' * (coverage.compared != 1)} with {reference}"
+    if coverage.printed_compared:
+        text += ", and what the two runs printed"
+    if coverage.sampled_out:
+        text += f"; left out {coverage.sampled_out:,} repeats"
+    return f"{text}."
+
+
+def _names(ops: tuple[str, ...]) -> str:
+    more = f" and {len(ops) - _MOST_NAMES} more" if len(ops) > _MOST_NAMES else ""
+    return ", ".join(ops[:_MOST_NAMES]) + more
