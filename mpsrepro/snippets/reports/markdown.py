@@ -17,6 +17,9 @@ HTML_TAG = re.compile(r"<summary>.{0,200}?</summary>|</?(details|code|p|br) ?/?>
 QUOTE_MARK = re.compile(r"^ {0,3}(> |>$)+")
 OUTER_TICKS = re.compile(r"(\s*)`+([^`]*)`*\s*|([^`]*)`+\s*")
 
+# Our own reports put these round their logs and their test, which are not further repros.
+COMMENTARY_BEGINS, COMMENTARY_ENDS = "<!-- mpsrepro: commentary -->", "<!-- mpsrepro: end of commentary -->"
+
 
 class Block(NamedTuple):
     tag: str | None
@@ -25,6 +28,7 @@ class Block(NamedTuple):
 
 
 def blocks(post: str) -> Iterator[Block]:
+    post = without_commentary(post)
     lines = mended_lines(HTML_COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), post))
     # Without these two rules, a fence is found at any indentation and straight after `<details>`.
     parser = MarkdownIt("commonmark").disable(["code", "html_block", "inline"])
@@ -40,6 +44,13 @@ def blocks(post: str) -> Iterator[Block]:
             yield Block("".join(re.findall(r"[\w+#-]+", token.info.lower())[:1]), body)
             done = stop
     yield Block(None, without_markup(lines[done:]))
+
+
+def without_commentary(post: str) -> str:
+    """Up to the last end mark, since a log may quote one."""
+    before, _, rest = post.partition(f"\n{COMMENTARY_BEGINS}\n")
+    commentary, ended, after = rest.rpartition(f"\n{COMMENTARY_ENDS}")
+    return before + "\n" * (commentary.count("\n") + 3) + after if ended else post
 
 
 def mended_lines(post: str) -> list[Line]:

@@ -1,0 +1,123 @@
+"""Whose bug it is, from the failure's family, a control run on the CPU and other builds. Runs nothing."""
+
+import re
+from typing import Literal
+
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.diagnosis.result import Culprit
+from mpsrepro.probe.devices import kind_of
+from mpsrepro.trial.same_failure import same_failure
+from mpsrepro.trial.watched import was_watched
+
+Elsewhere = Literal["passes", "always-fails", "unknown"]
+"""What other builds of torch do with the repro."""
+
+_LIMITS = {
+    "float64": "It has no float64 or complex128.",
+    "not-implemented": "This build has no kernel for that op or dtype.",
+    "out-of-memory": "The device has less memory than the program asks for.",
+}
+_SET_UP_WRONGLY = {"duplicate-openmp", "objc-fork-safety"}
+# With one device these cannot happen, so a pass on the CPU says nothing.
+_MIXED_DEVICES = re.compile(
+    r"Placeholder storage has not been allocated|to be on the same device|must be on the same device"
+    r"|device type tensor to numpy|Input type \(\S+\) and weight type \(\S+\) should be the same"
+    r"|is on cpu,? (but )?expected|Expected a '\w+' device type for generator"
+)
+_RAISED_BY_ANYONE = {"assertion", "exception", "exit-status", "missing-api"}
+_PYTORCHS_OWN = {"internal-assert", "mpsgraph-assert", "mpsndarray-assert", "metal-assert", "mlir-error"}
+
+
+def blame(failure: Outcome, control: Outcome | None, elsewhere: Elsewhere) -> tuple[Culprit, str]:
+    """`control` is the repro's unwatched run on the CPU, if one was made."""
+    culprit, reason = _on_cpu(failure) if is_on_cpu(failure) else _on_accelerator(failure, control)
+    if culprit == "unclear" and elsewhere == "passes":
+        return "pytorch", "It passes on another build of torch."
+    if culprit == "pytorch" and elsewhere == "always-fails" and kind_of(failure.device or "") == "mps":
+        return "macos", (
+            f"{reason} But it fails on every torch that was tried, so the cause may lie in Apple's "
+            "frameworks, or may have been in PyTorch all along. Another version of macOS would tell."
+        )
+    return culprit, reason
+
+
+def is_on_cpu(outcome: Outcome) -> bool:
+    return kind_of(outcome.device or "cpu") == "cpu"
+
+
+def _on_cpu(failure: Outcome) -> tuple[Culprit, str]:
+    if _is_shown_wrong(failure):
+        return "pytorch", "The op disagrees with itself on dense copies of its inputs."
+    if failure.family == "internal-assert" or (failure.verdict == "crash" and failure.op):
+        return "pytorch", "PyTorch breaks down on the CPU, where at worst it should raise a clear error."
+    if failure.verdict == "error":
+        return "program", "It fails on the CPU, with no accelerator involved."
+    return "unclear", "It fails on the CPU, so there is no other device to compare it with."
+
+
+def _on_accelerator(failure: Outcome, control: Outcome | None) -> tuple[Culprit, str]:
+    if _is_shown_wrong(failure):
+        return "pytorch", "Given the same inputs, the op gives another result on the CPU."
+    if failure.family in _SET_UP_WRONGLY:
+        return "program", failure.explanation or ""
+    if failure.verdict == "error" and _MIXED_DEVICES.search(failure.message or ""):
+        return "program", "It uses a tensor on one device where one on another is needed."
+    if control and _fails_there_too(failure, control):
+        return _shared_with_cpu(failure, control)
+    if failure.family in _LIMITS and kind_of(failure.device or "") == "mps":
+        return "mps-limit", _LIMITS[failure.family]
+    if control and (control.verdict == "pass" or _gets_further(failure, control)):
+        return _device_only(failure, control)
+    if failure.family in _PYTORCHS_OWN:
+        return "pytorch", "No input should make PyTorch fail an assertion in native code."
+    if failure.op and failure.findings and failure.findings[0].kind == "raises":
+        return "pytorch", "Given the same inputs, the op works on the CPU."
+    ended = f"ended in {control.verdict}: {_first_line(control)}" if control else "was not made"
+    return "unclear", f"The control run on the CPU {ended}."
+
+
+def _shared_with_cpu(failure: Outcome, control: Outcome) -> tuple[Culprit, str]:
+    if control.family == "internal-assert" or (control.verdict == "crash" and failure.op):
+        return "pytorch", "It breaks down on the CPU too, so the bug is not the device's."
+    if control.verdict == failure.verdict:
+        return "program", "It fails on the CPU too."
+    return "program", (
+        f"It fails on the CPU too, at the same line: {_first_line(control)}. "
+        "The device should give that error as well."
+    )
+
+
+def _device_only(failure: Outcome, control: Outcome) -> tuple[Culprit, str]:
+    there = "It passes on the CPU" if control.verdict == "pass" else "On the CPU it gets past that line"
+    if failure.op is None and was_watched(failure) and failure.family in _RAISED_BY_ANYONE:
+        return "unclear", (
+            f"{there}, but no op was seen to go wrong. Its own check may be too strict, "
+            "or may count on equal random numbers on both devices."
+        )
+    if failure.family == "memory-limit":
+        return "unclear", f"{there}, but a device's buffers count towards --memory too."
+    return "pytorch", f"{there}."
+
+
+def _is_shown_wrong(failure: Outcome) -> bool:
+    return failure.verdict == "mismatch" and failure.op is not None
+
+
+def _fails_there_too(failure: Outcome, control: Outcome) -> bool:
+    if control.verdict == "timeout":  # the CPU may just be slower
+        return failure.verdict == "timeout" and failure.op is None
+    rejects_the_line = control.verdict == "error" and failure.verdict == "crash" and bool(failure.line)
+    return same_failure(failure, control) or (rejects_the_line and failure.line == control.line)
+
+
+def _gets_further(failure: Outcome, control: Outcome) -> bool:
+    """Only at the top level does a later line come later."""
+    lines = [
+        next((frame.line for frame in outcome.stack if frame.function == "<module>"), None)
+        for outcome in (failure, control)
+    ]
+    return control.failed and lines[0] is not None and lines[1] is not None and lines[1] > lines[0]
+
+
+def _first_line(outcome: Outcome) -> str:
+    return (outcome.message or "").partition("\n")[0][:200].rstrip(".")

@@ -1,0 +1,1 @@
+"""Write a failure up as an issue in PyTorch's bug form. See docs/report.md."""

@@ -1,0 +1,161 @@
+"""From a target to its evidence, in two steps, so that the user is warned before the slow one."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from mpsrepro.data.build import Build
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.progress import Progress
+from mpsrepro.data.repro import Repro
+from mpsrepro.data.trial import Options, Runner, Trial
+from mpsrepro.diagnosis.other_builds import History, history_of
+from mpsrepro.diagnosis.pipeline import diagnose
+from mpsrepro.diagnosis.result import Diagnosis
+from mpsrepro.journal import Journal
+from mpsrepro.reduce.lab import Lab
+from mpsrepro.reduce.pipeline import find_failure
+from mpsrepro.reduce.result import NotReduced, Reduction
+from mpsrepro.report.evidence import Evidence, choose_exhibit
+from mpsrepro.report.history import has_todays_nightly
+from mpsrepro.report.privacy import Redactor
+from mpsrepro.report.rate import is_flaky, runs_to_see, with_rate
+from mpsrepro.report.regression import regression_test
+from mpsrepro.report.versions import collect_environment
+from mpsrepro.trial.choose import first_failing
+from mpsrepro.trial.tally import tally
+
+_NOT_FOR_THE_TRACKER = {
+    "mps-limit": "PyTorch's tracker would take it as a feature request at most.",
+    "program": "PyTorch's tracker is probably not the place for it.",
+}
+
+
+class NoFailure(Exception):
+    """There is nothing to report. The message says what the repro did instead."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    repro: Repro
+    build: Build
+    failure: Outcome
+    history: History
+    diagnosis: Diagnosis
+    redactor: Redactor
+    tried_newest_nightly: bool
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons not to file it."""
+        warnings = []
+        if fixed := self.history.fixed_in:
+            warnings.append(
+                f"This is already fixed: it passes on torch {fixed[-1].name}. There may be nothing to file."
+            )
+        if advice := _NOT_FOR_THE_TRACKER.get(self.diagnosis.kind):
+            warnings.append(f"Warning: this is probably not a PyTorch bug. {self.diagnosis.summary} {advice}")
+        return warnings
+
+
+class Inquiry:
+    def __init__(
+        self, runner: Runner, journal: Journal, options: Options, progress: Progress, fresh: bool
+    ) -> None:
+        """`runner` always runs. What is pasted is never taken from the journal."""
+        self._runner, self._journal, self._options, self._progress = runner, journal, options, progress
+        self._fresh = fresh
+        self._remembering = runner if fresh else journal.recording(runner, reuse=True)
+
+    def open_case(
+        self,
+        repros: Sequence[Repro],
+        builds: Sequence[Build],
+        tries: int | None,
+        newest_nightly: Build | None,
+    ) -> Case:
+        """It is about the first of `builds` that fails."""
+        repro = first_failing(repros, lambda several: (tally(self._on_each(one, builds)) for one in several))
+        build, failure = self._find_failure(repro, builds, tries)
+        lab = Lab(self._remembering, build, self._options, self._progress)
+        failure = with_rate(lab, repro, failure)
+        if is_flaky(failure):  # One pass on another build would prove nothing.
+            list(self._on_each(repro, [other for other in builds if other != build], runs_to_see(failure)))
+        history = history_of(self._journal, repro, self._options, failure)
+        tested = [tried.build for tried in history.builds if tried.standing != "untested"]
+        folders = filter(None, [repro.path and os.path.dirname(repro.path), repro.folder, os.getcwd()])
+        return Case(
+            repro=repro,
+            build=build,
+            failure=failure,
+            history=history,
+            diagnosis=diagnose(lab, repro, failure, history),
+            redactor=Redactor(self._options.env, folders),
+            tried_newest_nightly=newest_nightly in tested or has_todays_nightly(history, date.today()),
+        )
+
+    def gather(self, case: Case, *, reduce: bool, brief: bool) -> Evidence:
+        """A `brief` report has no use for a test or the environment."""
+        lab = Lab(self._runner, case.build, self._options, self._progress)
+        stored = (
+            None
+            if self._fresh
+            else self._journal.last_result("reduce", case.repro, lab.options.device, Reduction)
+        )
+        exhibit = choose_exhibit(lab, case.repro, case.failure, case.redactor, stored, reduce=reduce)
+        if exhibit.kind == "reduced" and exhibit.reduction and reduce:
+            self._journal.save_result("reduce", case.repro, lab.options.device, exhibit.reduction)
+        return Evidence(
+            failure=case.failure,
+            exhibit=exhibit,
+            diagnosis=case.diagnosis,
+            history=case.history,
+            tried_newest_nightly=case.tried_newest_nightly,
+            test=None if brief else regression_test(lab, exhibit, case.failure),
+            environment=None if brief else collect_environment(lab, case.repro),
+        )
+
+    def _on_each(self, repro: Repro, builds: Sequence[Build], runs: int = 1) -> Iterator[Outcome]:
+        return self._remembering(
+            Trial(repro=repro, build=build, options=self._options, repetition=run)
+            for build in builds
+            for run in range(runs)
+        )
+
+    def _find_failure(
+        self, repro: Repro, builds: Sequence[Build], tries: int | None
+    ) -> tuple[Build, Outcome]:
+        looks = dict(zip(builds, self._on_each(repro, builds), strict=True))
+        for build, outcome in looks.items():
+            if outcome.failed:
+                return build, outcome
+        for build in [build for build in builds if looks[build].verdict == "pass"]:
+            try:
+                return build, find_failure(
+                    Lab(self._remembering, build, self._options, self._progress), repro, tries
+                )
+            except NotReduced as steady:
+                looks[build] = steady.outcome
+        raise NoFailure(self._why_not(repro, looks))
+
+    def _why_not(self, repro: Repro, looks: dict[Build, Outcome]) -> str:
+        passes = [
+            f"on torch {each.build.version} in {each.runs} of {each.runs} runs"
+            for each in looks.values()
+            if each.verdict == "pass"
+        ]
+        what = (
+            f"passed {' and '.join(passes)}"
+            if passes
+            else f"could not be tested ({next(iter(looks.values())).message})"
+        )
+        earlier = [
+            entry.build.label
+            for entry in self._journal.outcomes(repro)
+            if entry.outcome.failed
+            and entry.options.device == self._options.device
+            and entry.build not in looks
+        ]
+        hint = f" It has failed before, with --torch {earlier[-1]}." if earlier else ""
+        return f"{repro.name} {what}, so there is no bug to report.{hint}"

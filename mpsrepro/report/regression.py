@@ -1,0 +1,88 @@
+"""A test for PyTorch's `test_mps.py`, offered only once it has been seen to fail."""
+
+import ast
+import re
+import textwrap
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.reduce.lab import Lab
+from mpsrepro.report.exhibit import Exhibit, clearest_failure
+from mpsrepro.report.title import topic_words
+from mpsrepro.trial.watched import found_by_watching
+
+_MOST_LINES = 80
+_IN_SCOPE = (
+    "import numpy as np",
+    "import torch",
+    "import torch.nn as nn",
+    "import torch.nn.functional as F",
+    "from torch import nn",
+)
+# PyTorch's own TestCase needs packages that a build may lack, so this stands in for its comparison.
+_HARNESS = """\
+{imports}
+
+class TestMPS:
+    def assertEqual(self, actual, expected, **tolerances):
+        torch.testing.assert_close(actual, expected, equal_nan=True, **tolerances)
+
+{method}
+TestMPS().{name}()
+"""
+
+
+def regression_test(lab: Lab, exhibit: Exhibit, failure: Outcome) -> str | None:
+    """A method of a `TestCaseMPS`."""
+    if not exhibit.stands_alone or found_by_watching(exhibit.outcome) or failure.verdict == "leak":
+        return None
+    body = _body(exhibit)
+    if body is None or body.count("\n") > _MOST_LINES:
+        return None
+    name = "_".join(
+        ["test", *re.findall(r"[a-z\d]+", " ".join(topic_words(exhibit.outcome)) or "regression")]
+    )
+    method = f"def {name}(self):\n{textwrap.indent(body.rstrip(), '    ')}\n"
+    imports = "\n".join(line for line in _IN_SCOPE if "numpy" not in line or "np." in body)
+    source = _HARNESS.format(imports=imports, method=textwrap.indent(method, "    "), name=name)
+    lab.say("running the regression test")
+    outcome = clearest_failure(
+        lab, structs.replace(exhibit.repro, source=source), failure, device=None, env={}
+    )
+    return method if outcome and not found_by_watching(outcome) else None
+
+
+def _body(exhibit: Exhibit) -> str | None:
+    reduction = exhibit.reduction
+    if reduction and reduction.test_body and not reduction.files:
+        return reduction.test_body
+    try:
+        tree = _AsTest().visit(ast.parse(exhibit.repro.source))
+    except (SyntaxError, RecursionError):  # the build's Python may be newer than ours
+        return None
+    return "\n".join(ast.unparse(statement) for statement in _statements(tree.body))
+
+
+def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in body:
+        if isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'":
+            yield from statement.body
+        elif ast.unparse(statement) not in _IN_SCOPE and not _is_docstring(statement):
+            yield statement
+
+
+def _is_docstring(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+
+
+class _AsTest(ast.NodeTransformer):
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        return node  # it has a `self` of its own
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        only_tolerances = {keyword.arg for keyword in node.keywords} <= {"rtol", "atol"}
+        if ast.unparse(node.func) == "torch.testing.assert_close" and only_tolerances:
+            node.func = ast.Attribute(ast.Name("self"), "assertEqual")
+        return node

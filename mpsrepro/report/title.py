@@ -1,0 +1,99 @@
+"""A title in the tracker's habit, and the labels that a triager would give."""
+
+import re
+
+from mpsrepro.data.outcome import Outcome, TensorLayout
+from mpsrepro.diagnosis.other_builds import History
+from mpsrepro.diagnosis.result import Diagnosis
+from mpsrepro.diagnosis.workarounds import short_name
+from mpsrepro.probe.devices import kind_of
+from mpsrepro.probe.layouts import view_of
+from mpsrepro.report.privacy import Redactor
+
+_LONGEST_GIST = 100
+_LAYOUTS = {"stepped": "strided", "as_strided": "strided", "offset": "sliced"}
+_BY_VERDICT = {"timeout": "hangs", "memory": "runs out of memory", "leak": "leaks memory"}
+_BY_FINDING = {
+    "shape": "returns the wrong shape",
+    "dtype": "returns the wrong dtype",
+    "outside": "writes outside its view",
+    "input": "changes its input",
+    "random": "draws wrong random values",
+}
+
+
+def title_for(outcome: Outcome, redactor: Redactor, *, flaky: bool) -> str:
+    """Such as `[MPS] cumsum aborts on a strided int32 tensor`."""
+    prefix, sometimes = f"[{kind_of(outcome.device or 'cpu').upper()}]", "sometimes " * flaky
+    if outcome.op:
+        text = f"{short_name(outcome.op)} {sometimes}{_symptom(outcome)}{_operands(outcome)}"
+    elif outcome.verdict in _BY_VERDICT or outcome.family == "printed":
+        text = f"A script {sometimes}{_symptom(outcome)}"
+    else:
+        gist = redactor.text(outcome.signature or outcome.verdict)
+        lead = {"crash": "Crash: ", "mismatch": "Wrong result: "}.get(outcome.verdict, "")
+        text = f"{lead}{gist[:_LONGEST_GIST]}{' (intermittent)' * flaky}"
+    return " ".join([prefix, *re.sub(r"[^\w .,:;()'=/+-]|--+", " ", text).split()])
+
+
+def topic_words(outcome: Outcome) -> list[str]:
+    """The op, and what is special about its input."""
+    telling = _telling_input(outcome)
+    return [short_name(outcome.op), *(_adjectives(telling) if telling else [])] if outcome.op else []
+
+
+def labels_for(outcome: Outcome, diagnosis: Diagnosis, history: History) -> list[str]:
+    broke_in = min((tried.version for tried in history.having("fails")), default=None)
+    worked_before = any(broke_in and tried.version < broke_in for tried in history.having("passes"))
+    edges = history.bisect.edges if history.bisect else ()
+    labels = {
+        f"module: {kind_of(outcome.device or 'cpu')}": True,
+        "module: crash": outcome.verdict == "crash",
+        "module: correctness (silent)": outcome.verdict == "mismatch",
+        "module: memory usage": outcome.verdict in ("leak", "memory"),
+        "module: error checking": outcome.verdict == "crash" and diagnosis.kind == "program",
+        "module: regression": worked_before or any(edge.direction == "regression" for edge in edges),
+        "module: third_party": diagnosis.kind == "macos",
+    }
+    return [label for label, applies in labels.items() if applies]
+
+
+def _symptom(outcome: Outcome) -> str:
+    if outcome.verdict == "crash":
+        return {"SIGABRT": "aborts", "SIGSEGV": "segfaults"}.get(outcome.signal or "", "crashes")
+    if outcome.verdict == "error":
+        if outcome.family == "not-implemented":
+            return "is not implemented"
+        return f"raises {outcome.exception}" if outcome.exception else "makes the device fail"
+    if outcome.op and outcome.findings and outcome.verdict == "mismatch":
+        finding = outcome.findings[0]
+        has_only_non_finite = 0 < finding.non_finite == finding.count
+        plain = "returns NaN or inf" if has_only_non_finite else "returns wrong values"
+        return _BY_FINDING.get(finding.kind, plain)
+    return _BY_VERDICT.get(outcome.verdict, "gives other values unless the device is synchronised")
+
+
+def _operands(outcome: Outcome) -> str:
+    telling = _telling_input(outcome)
+    if telling is None or outcome.op is None:
+        return ""
+    dtypes = list(dict.fromkeys(each.dtype for each in outcome.op.inputs))
+    if len(dtypes) == 2 and not _layout(telling):
+        return f" on {' and '.join(dtypes)} tensors"
+    words = " ".join(_adjectives(telling))
+    return f" on {'an' if words[0] in 'aeio' else 'a'} {words} tensor"
+
+
+def _telling_input(outcome: Outcome) -> TensorLayout | None:
+    return min(outcome.op.inputs if outcome.op else (), key=lambda each: not _layout(each), default=None)
+
+
+def _adjectives(tensor: TensorLayout) -> list[str]:
+    return [word for word in (_layout(tensor), tensor.dtype) if word]
+
+
+def _layout(tensor: TensorLayout) -> str:
+    if 0 in tensor.shape:
+        return "empty"
+    traits = () if tensor.stride is None else view_of(tensor.shape, tensor.stride, tensor.offset or 0).traits
+    return _LAYOUTS.get(traits[0], traits[0]) if traits else ""
