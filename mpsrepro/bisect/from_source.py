@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from statistics import median
 
 from msgspec.structs import replace
@@ -12,6 +11,8 @@ from mpsrepro.builds.source.history import Span, undone
 from mpsrepro.builds.source.records import Records
 from mpsrepro.builds.source.revisions import source_build
 from mpsrepro.data.build import Sources
+
+_LEFT_OUT = "Commits that did not build in an earlier search were left out; --fresh tries them again."
 
 
 class SourceSearch:
@@ -37,32 +38,31 @@ class SourceSearch:
 
     def run(self, suspect: str | None, announce: Callable[[str], None]) -> Edge:
         """Raises `NoChange` when our builds do not show the change."""
-        first = [self._commits[self._places[suspect] - 1], suspect] if suspect else []
-        announce(self._cost(bool(first)))
-        with suppress(NoChange):
-            return self._search(first)
+        announce(self._cost(bool(suspect)))
         try:
-            edge = self._search(self._commits, first)
+            edge = self._starting_with(self._place(suspect)) if suspect else self._search(self._commits)
         except NoChange as error:
             raise NoChange(self._why_not(error)) from error
         return self._past_reverts(edge)
 
-    def _search(self, commits: Sequence[str], first: Sequence[str] = ()) -> Edge:
-        worth_building = [commit for commit in commits if commit not in self._broken]
-        if len(worth_building) < 2:
-            raise NoChange("Too few of the commits build.")
-        builds = [self._bounds.get(commit) or source_build(commit) for commit in worth_building]
-        places = [worth_building.index(commit) for commit in reversed(first) if commit not in self._broken]
-        edge = self._narrow("commit", builds, self._direction, places)
-        between = self._commits[
-            self._place(edge.before.build.commit) + 1 : self._place(edge.after.build.commit)
-        ]
-        notes = edge.notes
-        if self._broken.intersection(between):
-            notes += (
-                "Commits that did not build in an earlier search were left out; --fresh tries them again.",
-            )
-        return replace(edge, untested=tuple(map(source_build, between)), notes=notes)
+    def _starting_with(self, suspect: int) -> Edge:
+        """The suspect and its parent may settle it. If not, they spare us one end of the range."""
+        try:
+            return self._search(self._commits[suspect - 1 : suspect + 1])
+        except NoChange as error:
+            start = suspect - 1 if error.lies == "later" else 0
+            stop = suspect + 1 if error.lies == "earlier" else None
+        return self._search(self._commits[start:stop])
+
+    def _search(self, commits: Sequence[str]) -> Edge:
+        builds = [self._bounds.get(sha) or source_build(sha) for sha in commits if sha not in self._broken]
+        if len(builds) < 2:
+            raise NoChange("too few of the commits build")
+        edge = self._narrow("commit", builds, self._direction, ())
+        before, after = (self._place(side.build.commit) for side in (edge.before, edge.after))
+        between = self._commits[before + 1 : after]
+        notes = (_LEFT_OUT,) if self._broken.intersection(between) else ()
+        return replace(edge, untested=tuple(map(source_build, between)), notes=(*edge.notes, *notes))
 
     def _past_reverts(self, edge: Edge) -> Edge:
         """A change that was reverted within the range is not what tells its ends apart."""
@@ -81,7 +81,7 @@ class SourceSearch:
 
     def _cost(self, has_suspect: bool) -> str:
         count = len(self._span.commits)
-        most = min(count + 1, math.ceil(math.log2(count)) + 2 + 2 * has_suspect)
+        most = min(count + 1, math.ceil(math.log2(count)) + 2 + has_suspect)
         builds = f"about {most} builds"
         if has_suspect and most > 2:
             builds = f"2 builds if the first suspect is right, and {builds} if not"
@@ -98,8 +98,12 @@ class SourceSearch:
         if failures and len(failures) == len(tried):
             retry = " (--fresh tries earlier failures again)" if self._broken else ""
             return f"No commit could be built{retry}: {failures[-1]}."
-        hint = " The change may be older than the branch cut." if self._span.branch else ""
-        return f"Our builds from source do not show the change. {error}{hint}"
+        hint = ""
+        if error.lies == "earlier" and self._span.branch:
+            hint = " The change may be older than the branch cut."
+        elif error.lies:
+            hint = " A wheel is built with other switches and compilers, which may be what matters."
+        return f"Builds from source did not narrow it: {error}.{hint}"
 
 
 def _duration(seconds: float) -> str:

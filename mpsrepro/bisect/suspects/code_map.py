@@ -13,12 +13,12 @@ from msgspec import Struct
 
 from mpsrepro.bisect.suspects.clues import Clues
 from mpsrepro.bisect.suspects.places import place_of
-from mpsrepro.bisect.suspects.words import IDENTIFIER, bare, is_telling, words
+from mpsrepro.bisect.suspects.words import IDENTIFIER, bare, words
 
 SCHEMA_FILE = "native_functions.yaml"
 CODE_SUFFIXES = (".mm", ".metal", ".h", ".cpp", ".cu", ".cuh", ".py")
 
-_HEADING = re.compile(r"^(?=(?:#define |[A-Za-z_])[^(\n]*\()", re.MULTILINE)
+_HEADING = re.compile(r"^(?<!\\\n)(?=(?:#define |[A-Za-z_])[^(\n]*\()", re.MULTILINE)
 _SIGNATURE = re.compile(r"(?:#define |[A-Za-z_][^(=]*?)??\b(\w+) ?\(([^)]*)")
 _CALL = re.compile(r"(?<![\w.>])(\w+)(?:<[\w:, ]*>)?\(")
 _INCLUDE = re.compile(r'^#(?:include|import) [<"](\S+)[>"]', re.MULTILINE)
@@ -26,6 +26,7 @@ _DISPATCH = re.compile(r"^ +([\w, ]+): ([\w:]+)", re.MULTILINE)
 _HELPER_WEIGHTS = (0.75, 0.55)  # called by a kernel, and by one of those
 _MOST_DEFINITIONS = 4  # a name that more files define is too common to follow
 _RELATIVE = 0.4
+_ONLY_MENTION = 0.85
 
 
 class Link(Struct, frozen=True, order=True):
@@ -67,8 +68,8 @@ class CodeMap:
         definitions = _definitions(code)
         kernels = self._map_kernels(definitions)
         self._map_helpers(kernels, definitions)
-        self._map_family(kernels, definitions, code)
-        self._map_mentions(code)
+        homes = {kernel.path: op for kernel, op in kernels if self._is_own(kernel.path)}
+        self._map_family(self._map_mentions(code, homes) | homes, definitions, code)
 
     def op_named(self, text: str) -> Link | None:
         """The best op that an identifier in the text names: itself, or a relative such as `clamp_min`."""
@@ -83,6 +84,9 @@ class CodeMap:
             exact = Link(ops[name], name) if name in ops else self._kernel_names.get(identifier)
             self._named[identifier] = exact or max(links, default=None)
         return self._named[identifier]
+
+    def _is_own(self, path: str) -> bool:
+        return place_of(path, self._clues).reach == 1
 
     def _note(self, path: str, weight: float, relation: str) -> None:
         link = Link(weight, relation)
@@ -113,15 +117,11 @@ class CodeMap:
             callers = called
 
     def _map_family(
-        self,
-        kernels: list[tuple[Definition, Link]],
-        definitions: Mapping[str, list[Definition]],
-        code: Mapping[str, str],
+        self, homes: Mapping[str, Link], definitions: Mapping[str, list[Definition]], code: Mapping[str, str]
     ) -> None:
-        homes = {kernel.path: op for kernel, op in kernels if place_of(kernel.path, self._clues).reach == 1}
         for name, places in definitions.items():
             for definition in places:
-                if definition.path in homes and is_telling(bare(name)):
+                if definition.path in homes and len(bare(name)) > 2:
                     self.family[bare(name)] = homes[definition.path]
         for home, op in homes.items():
             topic, included = _topic(home), tuple(_INCLUDE.findall(code[home]))
@@ -132,12 +132,18 @@ class CodeMap:
                 elif path.endswith(included):
                     self._note(path, op.weight * 0.3, f"is included where {op.relation} is defined")
 
-    def _map_mentions(self, code: Mapping[str, str]) -> None:
+    def _map_mentions(self, code: Mapping[str, str], homes: Mapping[str, Link]) -> dict[str, Link]:
+        """Where a table or a macro hides the device's kernel, the files that mention the op are its homes."""
+        likely_homes = {}
         for op, weight in self._clues.ops.items():
             word = re.compile(rf"(?<![A-Za-z0-9]){op}(?![A-Za-z0-9])")
-            for path, text in code.items():
-                if op in text and word.search(text):
-                    self._note(path, weight * _RELATIVE, f"mentions {op}")
+            is_homeless = all(link.relation != op for link in homes.values())
+            for path in (path for path, text in code.items() if op in text and word.search(text)):
+                share = _RELATIVE
+                if is_homeless and self._is_own(path):
+                    share, likely_homes[path] = _ONLY_MENTION, Link(weight * _ONLY_MENTION, op)
+                self._note(path, weight * share, f"mentions {op}")
+        return likely_homes
 
 
 def _topic(path: str) -> str:

@@ -13,7 +13,7 @@ def check_out(repository: Repository, commit: str) -> None:
     git = repository.git
     fetch_trees(repository, [repository.require(commit, f"the commit {commit}")])
     repository.fetch_objects(list_files(repository, commit).values())
-    for stale in git_folder(git).glob("index.lock"):  # left by a command that was killed
+    for stale in git_folder(git).glob("**/index.lock"):  # left by a command that was killed
         stale.unlink()
     git("checkout", "--quiet", "--force", "--detach", "--no-recurse-submodules", commit)
     _update_submodules(git, git_folder(repository.clone) if repository.clone else None)
@@ -50,7 +50,9 @@ def _fetch_submodule(git: Git, name: str, path: str, commit: str, theirs: Path |
     try:
         if theirs and theirs.is_dir() and commit_named(Git(theirs, offline=True), commit):
             url = git("config", f"submodule.{name}.url")
-            git("-c", f"url.{theirs}.insteadOf={url}", *update)
+            # The first setting is for a new clone, and the second for a fetch into one that exists.
+            git("-c", f"submodule.{name}.url={theirs}", "-c", f"url.{theirs}.insteadOf={url}", *update)
+            git("submodule", "--quiet", "sync", "--", path)
         else:
             git(*update)
     except GitFailed as error:

@@ -52,7 +52,7 @@ class Toolchain:
 
     def build(self, wheel_folder: Path) -> None:
         # setuptools would pack files that it copied there for another commit.
-        for pattern in ("build/lib.*", "build/bdist.*"):
+        for pattern in ("build/lib.*", "build/lib/torch", "build/bdist.*"):
             for staged in self._steps.checkout.glob(pattern):
                 shutil.rmtree(staged)
         command = [self._python, *self._recipe.arguments, str(wheel_folder)]

@@ -1,0 +1,131 @@
+"""The default recipes, on a small C project for each age of PyTorch's build. Tools come from the index."""
+
+import os
+import zipfile
+
+import pytest
+
+from mpsrepro.builds.source.building import build_wheel
+from mpsrepro.builds.source.recipes import recipe_for
+from mpsrepro.builds.source.revisions import source_build
+from mpsrepro.data.build import Sources
+from mpsrepro.data.progress import no_progress
+from mpsrepro.errors import BuildUnavailable
+from tests.support.pytorch_repo import History
+
+CMAKE = """\
+cmake_minimum_required(VERSION {minimum})
+project(torch C)
+add_library(kernels SHARED stable.c changing.c)
+file(WRITE ${{CMAKE_BINARY_DIR}}/facts.txt "${{CMAKE_VERSION}} $ENV{{USE_DISTRIBUTED}} $ENV{{USE_MKLDNN}}")
+install(TARGETS kernels DESTINATION torch)
+install(FILES ${{CMAKE_BINARY_DIR}}/facts.txt DESTINATION torch)
+"""
+SETUP = """\
+import subprocess, sys, setuptools
+if "bdist_wheel" in sys.argv:
+    assert sys.modules["__main__"].__file__.endswith("setup.py") == {as_script}
+    subprocess.check_call(["cmake", "-GNinja", "-Bbuild", "-DCMAKE_INSTALL_PREFIX=."])
+    subprocess.check_call(["cmake", "--build", "build", "--target", "install"])
+setuptools.setup(name="torch", version="2.1.0a0", packages=["torch"], package_data={{"torch": ["*"]}})
+"""
+SOURCES = {
+    ".gitignore": "build/\ntorch/facts.txt\ntorch/libkernels.*\n",
+    "torch/__init__.py": "class backends:\n    class mps:\n        is_built = lambda: False\n",
+    "torch/dropped.py": "",
+    "stable.c": "int stable(void) { return 1; }\n",
+    "changing.c": 'const char *which = "first commit";\n',
+}
+AGES = {
+    "setup.py as a script": {
+        "version.txt": "2.4.0a0\n",
+        "CMakeLists.txt": CMAKE.format(minimum="3.4"),
+        "setup.py": SETUP.format(as_script=True),
+    },
+    "setuptools as a backend": {
+        "CMakeLists.txt": CMAKE.format(minimum="3.27"),
+        "setup.py": SETUP.format(as_script=False),
+        "pyproject.toml": '[build-system]\nrequires = ["setuptools>=70"]\n'
+        'build-backend = "setuptools.build_meta"\n'
+        '[project]\nname = "torch"\ndynamic = ["version"]\n',
+    },
+    "scikit-build-core": {
+        "CMakeLists.txt": CMAKE.format(minimum="3.27"),
+        "pyproject.toml": '[build-system]\nrequires = ["scikit-build-core"]\n'
+        'build-backend = "scikit_build_core.build"\n'
+        '[project]\nname = "torch"\nversion = "2.14.0a0"\n',
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def shared_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("tools")
+
+
+@pytest.fixture
+def build(tmp_path, tmp_path_factory, shared_home, monkeypatch):
+    monkeypatch.setenv("MPSREPRO_HOME", str(shared_home))
+    monkeypatch.setenv("USE_MPS", "0")
+
+    def wheel_of(commit):
+        sources, folder = Sources(repo=str(tmp_path / "repo")), tmp_path_factory.mktemp("wheel")
+        with zipfile.ZipFile(build_wheel(source_build(commit), sources, folder, no_progress)) as wheel:
+            return {name: wheel.read(name) for name in wheel.namelist()}
+
+    return wheel_of
+
+
+@pytest.mark.parametrize("age", AGES)
+def test_each_age_builds_and_then_builds_incrementally(age, build, tmp_path, write, monkeypatch):
+    compiled = tmp_path / "compiled"
+    write("bin/ccache", f'#!/bin/sh\necho "$@" >> {compiled}\nexec "$@"\n').chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    monkeypatch.setenv("USE_MKLDNN", "1")
+    with History(tmp_path / "repo", SOURCES | AGES[age]) as history:
+        second = history.land(
+            "Change", {"changing.c": 'const char *which = "second commit";\n', "torch/dropped.py": None}
+        )
+
+    older, newer = build(history.first), build(second)
+
+    assert any(b"first commit" in content for content in older.values())
+    assert any(b"second commit" in content for content in newer.values())
+    assert "torch/dropped.py" in older
+    assert "torch/dropped.py" not in newer
+    cmake, distributed, mkldnn = newer["torch/facts.txt"].decode().split()
+    assert (distributed, mkldnn) == ("0", "1")
+    assert cmake.startswith("3.") == (age == "setup.py as a script")
+    last_words = [line.rpartition("/")[2] for line in compiled.read_text().splitlines()]
+    assert (last_words.count("stable.c"), last_words.count("changing.c")) == (1, 2)
+
+
+def test_stale_leftovers_are_cleared_and_a_build_without_the_device_is_refused(build, tmp_path, monkeypatch):
+    setup = (
+        "import os, setuptools\nos.makedirs('build/only-once')\n"
+        "setuptools.setup(name='torch', version='2.1.0a0', packages=['torch'])\n"
+    )
+    with History(tmp_path / "repo", SOURCES | {"setup.py": setup}) as history:
+        pass
+    assert "torch/__init__.py" in build(history.first)
+    monkeypatch.setenv("USE_MPS", "1")
+    with pytest.raises(BuildUnavailable, match=r"built without mps .*SDK"):
+        build(history.first)
+
+
+@pytest.mark.parametrize(
+    ("version", "python", "old_numpy"),
+    [("1.12.0a0", ">=3.8,<3.11", True), ("2.1.0a0", ">=3.8,<3.12", True), ("2.3.0a0", ">=3.8,<3.13", False)],
+)
+def test_old_commits_get_the_python_and_numpy_of_their_day(write, tmp_path, version, python, old_numpy):
+    write("setup.py", "")
+    write("version.txt", version)
+    recipe = recipe_for(tmp_path)
+    assert (recipe.python, "numpy<2" in recipe.limits) == (python, old_numpy)
+
+
+def test_a_tree_with_no_build_system_asks_for_a_command(build, tmp_path):
+    with History(tmp_path / "repo", SOURCES) as history:
+        pass
+    with pytest.raises(BuildUnavailable, match="give --build-command"):
+        build(history.first)
