@@ -1,0 +1,101 @@
+"""Group confirmed failures by their cause, and make one bug of each group."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.probe.sweeping.axes import ALL_LAYOUTS, DTYPES, FORMS, MIXED_DTYPES, OUT, STRIDES
+from mpsrepro.reduce.lab import Lab
+from mpsrepro.reduce.pipeline import reduce_op
+from mpsrepro.reduce.result import Reduction, listed
+from mpsrepro.sweep.result import Bug, Row
+from mpsrepro.sweep.suspects import Suspect, forward_name
+from mpsrepro.sweep.tally import Cell
+
+_MOST_REDUCTIONS = 3
+_LONGEST_CAUSE = 200
+# These come with no words that would tell one cause from another.
+_WORDLESS = ("segfault", "bus-error", "signal", "heap-corruption", "timeout", "memory-limit", "out-of-memory")
+
+
+def grouped(confirmed: Iterable[tuple[Suspect, Outcome]]) -> list[list[tuple[Suspect, Outcome]]]:
+    groups: defaultdict[Hashable, list[tuple[Suspect, Outcome]]] = defaultdict(list)
+    for suspect, outcome in confirmed:
+        is_telling = outcome.verdict != "mismatch" and outcome.family not in _WORDLESS
+        symptom = suspect.symptom
+        groups[symptom.verdict, symptom.signature, is_telling or _condition(suspect)].append(
+            (suspect, outcome)
+        )
+    return list(groups.values())
+
+
+def _condition(suspect: Suspect) -> Hashable:
+    """Ops that fail without a word share a cause if they fail under the very same condition."""
+    failing = {Cell.of(case) for _, case in suspect.nearest}
+    layouts, dtypes = frozenset(c.layout for c in failing), frozenset(c.dtype for c in failing)
+    forms = frozenset(cell.form for cell in failing)
+    if "contiguous" not in layouts:
+        return "strided out=" if forms == {OUT} and layouts & set(STRIDES) else layouts
+    passing = {cell.dtype for tally, _ in suspect.nearest[:1] for cell in tally.passed}
+    return dtypes if passing - dtypes and "float32" not in dtypes else suspect.op
+
+
+def bug_of(lab: Lab, group: Sequence[tuple[Suspect, Outcome]]) -> Bug:
+    reductions = (reduce_op(lab, outcome) for _, outcome in group[:_MOST_REDUCTIONS])
+    reduction = next(filter(None, reductions), None)
+    suspects = [suspect for suspect, _ in group]
+    grid = tuple(row for suspect in suspects for row in _rows(suspect))
+    outcome = reduction.outcome if reduction else group[0][1]
+    return Bug(
+        ops=tuple(suspect.op for suspect in suspects),
+        summary=summary_of(group[0][1], reduction, grid),
+        cases=sum(len(suspect.failures) for suspect in suspects),
+        grid=grid,
+        outcome=outcome,
+        reduction=reduction,
+    )
+
+
+def summary_of(failure: Outcome, reduction: Reduction | None, grid: Sequence[Row] = ()) -> str:
+    cause = failure.signature if failure.verdict == "mismatch" else failure.message
+    cause = (cause or failure.verdict).strip().partition("\n")[0][:_LONGEST_CAUSE]
+    if failure.op:
+        cause = cause.removeprefix(f"{failure.op.name}: ")
+    if failure.op and "_backward" in failure.op.name:
+        cause += " in the backward pass"
+    conditions = (reduction and reduction.summary) or _extent(grid)
+    return f"{cause}; {conditions}" if conditions else cause
+
+
+def _extent(grid: Sequence[Row]) -> str | None:
+    """What the grid shows, along each axis on which something passes."""
+    failing = [row for row in grid if row.fails]
+    axes = [
+        ({row.form for row in failing}, {row.form for row in grid}, FORMS),
+        ({row.dtype for row in failing}, {row.dtype for row in grid}, DTYPES + MIXED_DTYPES),
+        ({n for row in grid for n in row.fails}, {n for row in grid for n in row.passes}, ALL_LAYOUTS),
+    ]
+    limits = [listed(sorted(fails, key=order.index), "or") for fails, tried, order in axes if tried - fails]
+    return f"fails only with {'; '.join(limits)}" if limits else None
+
+
+def _rows(suspect: Suspect) -> Iterator[Row]:
+    """A layout fails if any sample does. Failures of another cause are left out, as untested."""
+    fails: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
+    passes: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for tally, case in suspect.nearest:
+        fails[tally.job.op, case.form, case.dtype].add(case.layout)
+    for tally in {id(tally): tally for tally, _ in suspect.nearest}.values():
+        is_own = forward_name(tally.job.op) == suspect.op
+        for cell in tally.passed:
+            if is_own or (tally.job.op, cell.form, cell.dtype) in fails:
+                passes[tally.job.op, cell.form, cell.dtype].add(cell.layout)
+    dtypes = DTYPES + MIXED_DTYPES
+    for key in sorted({*fails, *passes}, key=lambda k: (k[0], FORMS.index(k[1]), dtypes.index(k[2]))):
+        yield Row(
+            op=key[0],
+            form=key[1],
+            dtype=key[2],
+            fails=tuple(layout for layout in ALL_LAYOUTS if layout in fails[key]),
+            passes=tuple(layout for layout in ALL_LAYOUTS if layout in passes[key] - fails[key]),
+        )

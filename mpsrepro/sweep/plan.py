@@ -1,0 +1,76 @@
+"""Which cases are made of an op's samples. The probe drops those that the CPU does not accept."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from mpsrepro.probe.sweeping.axes import (
+    BACKWARD,
+    FLOATS,
+    FORMS,
+    FUNCTION,
+    LARGE,
+    MIXED_DTYPES,
+    OUT,
+    RANKS,
+    STRIDES,
+    Case,
+)
+from mpsrepro.sweep.samples import Sample
+
+_USUAL_DTYPES = ("float32", "int32")
+_LARGE_DTYPES = ("float32", "float16", "int32")
+
+
+class Job(NamedTuple):
+    op: str
+    samples: Sequence[Sample]
+    cases: list[Case]
+
+
+def full_job(op: str, samples: Sequence[Sample], dtypes: Sequence[str], crossed: int) -> Job:
+    """The first `crossed` samples get each layout in each dtype, and the others only in the usual dtypes."""
+    cases = [
+        case
+        for index, sample in enumerate(samples)
+        for case in _cases(index, _has_several_tensors(sample), dtypes, is_crossed=index < crossed)
+        if _makes_sense(case)
+    ]
+    return Job(op, samples, cases)
+
+
+def scouting_job(op: str, samples: Sequence[Sample], failing: Sequence[Case]) -> Job:
+    """What made one op fail, tried on another."""
+    return Job(op, samples, [case._replace(sample=n) for n in range(len(samples)) for case in failing])
+
+
+def _cases(sample: int, several: bool, dtypes: Sequence[str], is_crossed: bool) -> Iterator[Case]:
+    """Layout by layout, since the probe has to find a shape for each."""
+    for layout in STRIDES + RANKS:
+        varied = dtypes if is_crossed or layout == "contiguous" else _USUAL_DTYPES
+        yield from (Case(sample, form, dtype, layout) for dtype, form in product(varied, FORMS))
+        if several and layout == "contiguous":
+            yield from (Case(sample, form, dtype, layout) for dtype, form in product(MIXED_DTYPES, FORMS))
+        elif several and layout in STRIDES:
+            for dtype, form, part in product(_USUAL_DTYPES, FORMS, ("first", "others")):
+                yield Case(sample, form, dtype, layout, part)
+    if is_crossed:
+        for layout in LARGE:
+            varied = _LARGE_DTYPES[: 1 if layout == "huge" else None]
+            yield from (
+                Case(sample, form, dtype, layout) for dtype, form in product(varied, _large_forms(layout))
+            )
+
+
+def _large_forms(layout: str) -> Sequence[str]:
+    return FORMS if layout == "wide" else [FUNCTION]
+
+
+def _makes_sense(case: Case) -> bool:
+    if case.form == OUT:
+        return case.layout != "expanded" and case.part == "all"
+    return case.form != BACKWARD or case.dtype in FLOATS
+
+
+def _has_several_tensors(sample: Sample) -> bool:
+    return len(sample["call"]["storages"]) > 1

@@ -1,0 +1,56 @@
+"""What a sweep gives."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from mpsrepro.data.build import BuildInfo
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.reduce.result import Reduction
+
+
+class Row(Struct, frozen=True, kw_only=True):
+    """Of a grid: one form of one op, in one dtype. A layout that is in neither list was not tested."""
+
+    op: str
+    form: str
+    dtype: str
+    fails: tuple[str, ...]
+    passes: tuple[str, ...]
+
+
+class Bug(Struct, frozen=True, kw_only=True):
+    """All the failing cases that have one cause."""
+
+    ops: tuple[str, ...]
+    summary: str
+    cases: int
+    grid: tuple[Row, ...]
+    outcome: Outcome
+    """Of the script, or where there is none, of one case in a process of its own."""
+    reduction: Reduction | None
+
+
+class Remark(Struct, frozen=True, kw_only=True):
+    """Cases that gave no verdict."""
+
+    kind: Literal["unsupported", "unconfirmed", "untested"]
+    op: str
+    reason: str
+    dtypes: tuple[str, ...] = ()
+    cases: int = 0
+
+
+class Sweep(Struct, kw_only=True):
+    device: str | None = None
+    build: BuildInfo = BuildInfo()
+    origin: Outcome | None = None
+    """Of the repro, if the sweep began with one."""
+    ops: int = 0
+    cases: int = 0
+    """Those that ran on the device."""
+    passed: int = 0
+    not_compared: int = 0
+    bugs: list[Bug] = []
+    remarks: list[Remark] = []
+    notes: list[str] = []

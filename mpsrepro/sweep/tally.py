@@ -1,0 +1,78 @@
+"""How the cases of one op went."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mpsrepro.data.outcome import Verdict
+from mpsrepro.probe.sweeping.axes import Case, op_name
+from mpsrepro.sweep.plan import Job
+from mpsrepro.trial.families import Recognised
+
+# Each death costs a process, and each hang its time limit.
+_MOST_DEATHS, _MOST_HANGS = 40, 2
+_UNSUPPORTED_FAMILIES = ("not-implemented", "float64")
+_REFUSAL = re.compile(
+    r"(not|n't) (currently |yet )?(support|implemented)|unsupported|only (support|works|implemented)"
+    r"|supports? only|supported (only|on macos)|(must|to|should) be (\w+ )?contiguous|is_contiguous",
+    re.IGNORECASE,
+)
+
+
+class Cell(NamedTuple):
+    form: str
+    dtype: str
+    layout: str
+
+    @classmethod
+    def of(cls, case: Case) -> "Cell":
+        return cls(case.form, case.dtype, case.layout)
+
+
+class Symptom(NamedTuple):
+    overload: str
+    """The aten op at fault. A backward pass runs other ops than the one that is swept."""
+    verdict: Verdict
+    signature: str
+    """For a mismatch, the kind of finding."""
+    is_said_only: bool = False
+    """The device told of it only on standard error."""
+
+    @property
+    def op(self) -> str:
+        return op_name(self.overload)
+
+
+def is_refusal(error: Recognised) -> bool:
+    """Whether the device said, in good order, that it does not do this."""
+    return error.family in _UNSUPPORTED_FAMILIES or (
+        error.family == "exception" and bool(_REFUSAL.search(error.message))
+    )
+
+
+@dataclass
+class Tally:
+    job: Job
+    passed: Counter[Cell] = field(default_factory=Counter)
+    failed: dict[Case, Symptom] = field(default_factory=dict)
+    unsupported: dict[Case, str] = field(default_factory=dict)
+    untested: dict[Case, str] = field(default_factory=dict)
+    not_compared: int = 0
+    deaths: Counter[Verdict] = field(default_factory=Counter)
+    fatal: set[Cell] = field(default_factory=set)
+
+    @property
+    def ran(self) -> int:
+        return self.passed.total() + len(self.failed) + len(self.unsupported) + self.not_compared
+
+    def died(self, case: Case, verdict: Verdict) -> None:
+        self.deaths[verdict] += 1
+        self.fatal.add(Cell.of(case))
+
+    def is_spared(self, case: Case) -> bool:
+        """Whether a case is not worth another death."""
+        if self.deaths["timeout"] >= _MOST_HANGS or self.deaths.total() >= _MOST_DEATHS:
+            self.untested[case] = "its earlier cases had hung or crashed too often"
+            return True
+        return Cell.of(case) in self.fatal
