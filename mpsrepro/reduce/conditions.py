@@ -1,5 +1,6 @@
 """What a failure depends on. Each statement rests on variants of the smallest case that were run."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
@@ -77,7 +78,8 @@ def _dtypes(experiment: _Experiment, case: Case) -> Iterator[Condition]:
         results = dict(zip(others, experiment.vary([changed(dtype, other) for other in others]), strict=True))
         passes = tuple(other for other in others if results[other] == "passes")
         fails = (dtype, *(other for other in others if results[other] == "fails"))
-        if set(passes) - {"bool"}:  # many ops mean something else by it
+        is_index = len(present) > 1 and results.get("float32") == "other"
+        if set(passes) - {"bool"} and not is_index:  # many ops mean something else by a mask
             needs, shown = _dtype_words(fails, passes)
             if len(present) > 1:
                 needs += _in(case, next(each for each in case.operands if each.dtype == dtype))
@@ -97,7 +99,9 @@ def _dtype_words(fails: Sequence[str], passes: Sequence[str]) -> tuple[str, Sequ
 
 
 def _layouts(experiment: _Experiment, case: Case) -> Iterator[Condition]:
-    odd = [each for each in case.operands if each.bits or each.view != contiguous(each.view.shape)]
+    sharers = Counter(each.storage for each in case.operands)
+    alone = [each for each in case.operands if sharers[each.storage] == 1]
+    odd = [each for each in alone if each.bits or each.view != contiguous(each.view.shape)]
     results = experiment.vary([partial(_made_contiguous, key=each.key) for each in odd])
     needed = [each for each, result in zip(odd, results, strict=True) if result == "passes"]
     if needed:
@@ -109,7 +113,7 @@ def _layouts(experiment: _Experiment, case: Case) -> Iterator[Condition]:
 
 def _made_contiguous(case: Case, key: int) -> Case:
     view = next(contiguous(each.view.shape) for each in case.operands if each.key == key)
-    return case.with_operand(key, view=view, bits="", storage=-1 - key)
+    return case.with_operand(key, view=view, bits="")
 
 
 def _layout_words(operand: Operand) -> str:

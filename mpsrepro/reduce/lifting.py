@@ -9,6 +9,7 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.reduce.conditions import find_conditions
 from mpsrepro.reduce.evidence import FailingCall
 from mpsrepro.reduce.lab import Lab
+from mpsrepro.reduce.leaking import reduce_leak
 from mpsrepro.reduce.oracle import Oracle
 from mpsrepro.reduce.result import NAME, Reduction
 from mpsrepro.reduce.shrink import shrink
@@ -31,6 +32,8 @@ class _Confirmation(NamedTuple):
 
 def lift_call(lab: Lab, evidence: FailingCall, failure: Outcome) -> Reduction | None:
     """The op as the program called it, unshrunk. None if it does not fail so outside the program."""
+    if failure.verdict == "leak":
+        return reduce_leak(lab, evidence, failure)
     start = find_start(lab, evidence, failure)
     outcome = start and _confirm(*start).outcome
     return _reduction(start[1], outcome) if start and outcome else None
@@ -38,6 +41,8 @@ def lift_call(lab: Lab, evidence: FailingCall, failure: Outcome) -> Reduction | 
 
 def reduce_call(lab: Lab, evidence: FailingCall, failure: Outcome) -> Reduction | None:
     """None if the op does not fail so outside the program."""
+    if failure.verdict == "leak":
+        return reduce_leak(lab, evidence, failure)
     start = find_start(lab, evidence, failure)
     if start is None:
         return None

@@ -9,6 +9,7 @@ from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Header, Repro
 
 NAME = "reduced.py"
+LEAK_NOTE = "Plain `python` does not report a leak: `mpsrepro run --leak` measures it."
 
 
 class Condition(Struct, frozen=True, kw_only=True):

@@ -20,7 +20,7 @@ _DEFAULT_TOLERANCE = (1.3e-6, 1e-5)
 
 
 def find_start(lab: Lab, evidence: FailingCall, failure: Outcome) -> tuple[Oracle, Case] | None:
-    reader = CallReader(_study(lab, evidence), evidence.device)
+    reader = call_reader(lab, evidence)
     calls = reader.spellings(evidence.call, evidence.saved, evidence.data)
     alone = [case for call in calls for case in _cases(lab, evidence.device, call, failure)]
     if not alone:
@@ -35,10 +35,11 @@ def find_start(lab: Lab, evidence: FailingCall, failure: Outcome) -> tuple[Oracl
     return None
 
 
-def _study(lab: Lab, evidence: FailingCall) -> list[Study]:
+def call_reader(lab: Lab, evidence: FailingCall) -> CallReader:
     ops = sorted({str(description.get("op")) for description in (evidence.call, *evidence.earlier)})
     trial = lab.trial(Repro(name=NAME), device=evidence.device, timeout=None)
-    return list(sent(lab.run(structs.replace(trial, kind="study", payload={"ops": ops})), "studied", Study))
+    studied = lab.run(structs.replace(trial, kind="study", payload={"ops": ops}))
+    return CallReader(list(sent(studied, "studied", Study)), evidence.device)
 
 
 def _references(device: str, failure: Outcome) -> list[Reference]:

@@ -109,3 +109,12 @@ def test_the_test_body_is_the_script_in_the_words_of_a_test_case(reduce):
     reduction = reduce("q = torch.randn(2, 3, 4, device='mps'); q @ q.transpose(1, 2)")
     assert "self.assertEqual(actual.cpu(), expected)" in reduction.test_body
     assert reduction.test_body.replace("self.assertEqual", "torch.testing.assert_close") in reduction.script
+
+
+def test_a_leaking_op_gets_a_loop_and_a_header(cli, standin):
+    program = "import torch; x = torch.rand(6, 7, device='mps'); torch.cat([x.relu(), x]).sum()"
+    found = cli(
+        "reduce", "-c", program, "--leak", "--memory", "1G", "--torch", standin("cat_leak"), "--json"
+    ).json
+    assert (found["outcome"]["verdict"], found["outcome"]["op"]["name"]) == ("leak", "aten.cat.default")
+    assert "leak = true" in found["script"] and "relu" not in found["script"]

@@ -29,7 +29,7 @@ _SLOWDOWN = 5
 class SourceOracle:
     def __init__(self, lab: Lab, repro: Repro, failure: Outcome) -> None:
         self._lab, self._repro, self.failure = lab, repro, failure
-        self.needs_watching = failure.verdict != "timeout" and (
+        self.needs_watching = failure.verdict not in ("timeout", "leak") and (
             failure.op is not None or found_by_watching(failure)
         )
         self.anchor = (

@@ -9,7 +9,7 @@ from msgspec import structs
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.reduce.lab import Lab
-from mpsrepro.reduce.result import NAME, NotReduced, Reduction
+from mpsrepro.reduce.result import LEAK_NOTE, NAME, NotReduced, Reduction
 from mpsrepro.reduce.source import text
 from mpsrepro.reduce.source.bearing import delete_unrelated
 from mpsrepro.reduce.source.edits import Edit, edited
@@ -129,7 +129,7 @@ class _Search:
             _CAUTIOUS: self._is_cautious,
             _ONLY_WATCHED: found_by_watching(outcome),
             "It needs more than torch.": not read(Repro(name=NAME, source=source)).self_contained,
-            "`mpsrepro run --leak` shows the growth.": outcome.verdict == "leak",
+            LEAK_NOTE: outcome.verdict == "leak",
             f"It failed in {outcome.failures} of {outcome.runs} runs.": outcome.failures < outcome.runs,
         }
         return Reduction(
