@@ -88,6 +88,9 @@ def command(
         if not labs or (best := labs[-1].best) is None:
             raise
         status, reduction = INTERRUPTED, structs.replace(best, notes=(*best.notes, _INTERRUPTED))
+    if options.env:
+        variables = f"It was seen to fail with {', '.join(options.env)} set."
+        reduction = structs.replace(reduction, notes=(*reduction.notes, variables))
     saved = _save(reduction, output)
     if session.as_json:
         print_json(_as_json(reduction, saved))

@@ -53,9 +53,9 @@ def _references(device: str, failure: Outcome) -> list[Reference]:
 
 def _stages(oracle: Oracle, alone: list[Case], earlier: list[list[Call]]) -> Iterator[tuple[str, list[Case]]]:
     yield "alone", alone
-    # Only what the op can do alone is worth a process: a wrong guess at its public name ends otherwise.
+    # A wrong guess at the public function ends in an error of its own, and is not worth a process.
     lenient = Oracle(oracle.lab, oracle.failure, None)
-    sound = [case for case, result in zip(alone, lenient.results(alone), strict=True) if result == "passes"]
+    sound = [case for case, result in zip(alone, lenient.results(alone), strict=True) if result != "other"]
     history = _runnable(lenient, alone[0].device, earlier)
     own = tuple(call for call in history if call.op == alone[0].calls[0].op)
     if own:

@@ -36,7 +36,7 @@ def test_a_stale_graph_keeps_exactly_its_two_calls(reduce):
             "needs the channels-last format; passes when contiguous",
         ),
         (
-            "-torch.rand(70000, device='mps')",
+            "-torch.rand(65540, device='mps')",
             "torch.ones(65537)",
             "needs a size of at least 65,537; passes at 65,536",
         ),
