@@ -172,7 +172,8 @@ def test_trust_gives_the_users_folder_and_variables(cli, tmp_path):
 
 DAEMON = """
 import os, subprocess, time
-daemon = subprocess.Popen("sleep 600 >/dev/null 2>&1 & echo $!", shell=True, start_new_session=True, stdout=-1)
+line = "sleep 600 >/dev/null 2>&1 & echo $!"
+daemon = subprocess.Popen(line, shell=True, start_new_session=True, stdout=subprocess.PIPE)
 with open("log/partial", "w") as log:
     print(os.getpid(), int(daemon.stdout.read()), os.getcwd(), file=log)
 os.rename("log/partial", "log/started")

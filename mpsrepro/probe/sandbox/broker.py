@@ -99,7 +99,7 @@ class _Call:
             start = f"{self._caller}/cwd" if folder == AT_FDCWD else f"{self._caller}/fd/{folder}"
             path = f"{start}/{path}" if path else start
         follow = os.O_NOFOLLOW if flags & AT_SYMLINK_NOFOLLOW and not flags & AT_EMPTY_PATH else 0
-        pinned = f"/proc/self/fd/{self._own(os.open(path, os.O_PATH | follow))}"
+        pinned = f"/proc/self/fd/{self._own(os.open(path, syscalls.O_PATH | follow))}"
         if not is_within(os.readlink(pinned), self._writable):
             raise OSError(errno.EACCES, "outside the sandbox")
         return pinned

@@ -52,7 +52,7 @@ def _around(path: str, hidden: list[str]) -> Iterator[str]:
 def _grant(ruleset: int, path: str, rights: int) -> None:
     # A path that is gone, or on a file system that takes no rules, simply stays denied.
     with contextlib.suppress(OSError):
-        target = os.open(path, os.O_PATH)
+        target = os.open(path, syscalls.O_PATH)
         try:
             if not stat.S_ISDIR(os.fstat(target).st_mode):
                 rights &= FILE_RIGHTS

@@ -6,6 +6,8 @@ import ctypes
 import os
 from typing import Any
 
+O_PATH = 0o10000000  # conda's Pythons are built against headers that lack it
+
 # Calls from 424 on have one number everywhere.
 _COMMON = {
     "io_uring_setup": 425, "pidfd_open": 434, "pidfd_getfd": 438, "landlock_create_ruleset": 444,
