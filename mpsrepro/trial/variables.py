@@ -54,16 +54,16 @@ def settings_in(variables: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in sorted(variables.items())
-        if _SETTINGS.fullmatch(name) and not _is_secret(name, value)
+        if _SETTINGS.fullmatch(name) and not is_secret(name, value)
     }
 
 
 def _is_harmless(name: str, value: str, network: bool) -> bool:
     wanted = _BASICS.fullmatch(name) or _SETTINGS.fullmatch(name) or (network and _PROXIES.fullmatch(name))
-    return bool(wanted) and not _is_secret(name, value)
+    return bool(wanted) and not is_secret(name, value)
 
 
-def _is_secret(name: str, value: str) -> bool:
+def is_secret(name: str, value: str) -> bool:
     return bool(_SECRET.search(name) or _PASSWORD_IN_URL.search(value))
 
 
