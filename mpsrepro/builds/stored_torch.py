@@ -109,7 +109,7 @@ def _fetched(build: Build, sources: Sources, holds: ExitStack, work: Work) -> En
 def _built(build: Build, folder: Path, sources: Sources, work: Work) -> Path:
     from mpsrepro.builds.source.building import build_wheel
 
-    return build_wheel(build, sources, folder, work.progress, work.cancelled)
+    return build_wheel(build, sources, folder, work)
 
 
 def _from_index(origin: Origin, sources: Sources) -> list[Entry]:

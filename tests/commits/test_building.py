@@ -7,8 +7,8 @@ import pytest
 from mpsrepro.builds.source.building import build_wheel
 from mpsrepro.builds.source.records import Records
 from mpsrepro.builds.source.revisions import source_build
+from mpsrepro.builds.work import Work
 from mpsrepro.data.build import Sources
-from mpsrepro.data.progress import no_progress
 from mpsrepro.errors import BuildUnavailable, InputError
 from tests.support.commit_stage import follow, suspects
 from tests.support.pytorch_repo import History, Submodule, build_command, git, gitmodules
@@ -20,7 +20,7 @@ EMPTY_WHEEL = 'git archive --format=zip -o "$MPSREPRO_WHEEL_DIR/torch-2.1.0-py3-
 def build(tmp_path_factory):
     def wheel_of(repo, commit, command):
         sources = Sources(repo=str(repo), build_command=command)
-        return build_wheel(source_build(commit), sources, tmp_path_factory.mktemp("wheel"), no_progress)
+        return build_wheel(source_build(commit), sources, tmp_path_factory.mktemp("wheel"), Work())
 
     return wheel_of
 

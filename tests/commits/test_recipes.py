@@ -8,8 +8,8 @@ import pytest
 from mpsrepro.builds.source.building import build_wheel
 from mpsrepro.builds.source.recipes import recipe_for
 from mpsrepro.builds.source.revisions import source_build
+from mpsrepro.builds.work import Work
 from mpsrepro.data.build import Sources
-from mpsrepro.data.progress import no_progress
 from mpsrepro.errors import BuildUnavailable
 from tests.support.pytorch_repo import History
 
@@ -70,7 +70,7 @@ def build(tmp_path, tmp_path_factory, shared_home, monkeypatch):
 
     def wheel_of(commit):
         sources, folder = Sources(repo=str(tmp_path / "repo")), tmp_path_factory.mktemp("wheel")
-        with zipfile.ZipFile(build_wheel(source_build(commit), sources, folder, no_progress)) as wheel:
+        with zipfile.ZipFile(build_wheel(source_build(commit), sources, folder, Work())) as wheel:
             return {name: wheel.read(name) for name in wheel.namelist()}
 
     return wheel_of
@@ -115,13 +115,13 @@ def test_stale_leftovers_are_cleared_and_a_build_without_the_device_is_refused(b
 
 @pytest.mark.parametrize(
     ("version", "python", "old_numpy"),
-    [("1.12.0a0", ">=3.8,<3.11", True), ("2.1.0a0", ">=3.8,<3.12", True), ("2.3.0a0", ">=3.8,<3.13", False)],
+    [("1.12.0a0", 10, True), ("2.1.0a0", 11, True), ("2.3.0a0", 12, False)],
 )
 def test_old_commits_get_the_python_and_numpy_of_their_day(write, tmp_path, version, python, old_numpy):
     write("setup.py", "")
     write("version.txt", version)
     recipe = recipe_for(tmp_path)
-    assert (recipe.python, "numpy<2" in recipe.limits) == (python, old_numpy)
+    assert (max(recipe.pythons), "numpy<2" in recipe.limits) == (python, old_numpy)
 
 
 def test_a_tree_with_no_build_system_asks_for_a_command(build, tmp_path):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import threading
 import time
 import zipfile
 from collections.abc import Iterator
@@ -18,45 +17,37 @@ from mpsrepro.builds.source.records import Records, lock
 from mpsrepro.builds.source.repository import Repository, commit_named
 from mpsrepro.builds.source.steps import StepFailed, Steps
 from mpsrepro.builds.source.toolchain import Toolchain
+from mpsrepro.builds.work import Work
 from mpsrepro.data.build import Build, Sources
-from mpsrepro.data.progress import Activity, Progress
+from mpsrepro.data.progress import Activity
 from mpsrepro.errors import BuildUnavailable
 
 _GIT_VERSION = re.compile(rb"git_version\b[^=\n]*= *['\"]([0-9a-f]{40})")
 
 
-def build_wheel(
-    build: Build, sources: Sources, folder: Path, progress: Progress, stop: threading.Event | None = None
-) -> Path:
-    """Leaves one wheel in the empty `folder`. Raises `BuildUnavailable`, soon after `stop` is set too."""
+def build_wheel(build: Build, sources: Sources, folder: Path, work: Work) -> Path:
+    """Leaves one wheel in the empty `folder`, or raises `BuildUnavailable`."""
     assert build.commit
-    stop = stop or threading.Event()
     try:
-        repository, records = Repository(sources, progress), Records(sources)
-        with _our_turn(repository, build, progress, stop):
-            progress(Activity(key=build.label, text=f"checking out {build.label}"))
+        repository, records = Repository(sources, work.progress), Records(sources)
+        with work.step(build.label, f"checking out {build.label}"), _our_turn(repository, build, work):
             check_out(repository, build.commit)
-            steps = Steps(repository.git.folder, records.new_log(build.commit), build.label, progress, stop)
+            steps = Steps(repository.git.folder, records.new_log(build.commit), build.label, work)
             return _Job(repository, build.commit, sources, folder, steps).run(records)
     except (BuildUnavailable, RepositoryError, OSError) as error:
         raise BuildUnavailable(f"{build.label} did not build: {error}") from error
-    finally:
-        progress(Activity(key=build.label, text=f"building {build.label}", finished=True))
 
 
 @contextmanager
-def _our_turn(
-    repository: Repository, build: Build, progress: Progress, stop: threading.Event
-) -> Iterator[None]:
+def _our_turn(repository: Repository, build: Build, work: Work) -> Iterator[None]:
     """There is one checkout, and a build takes every core anyway."""
     turn = lock(repository.folder, "build")
     while not turn.is_locked:
-        if stop.is_set():
-            raise BuildUnavailable("the build was stopped")
+        work.check()
         try:
             turn.acquire(timeout=0.5)
         except Timeout:
-            progress(Activity(key=build.label, text=f"{build.label} waits for another build"))
+            work.progress(Activity(key=build.label, text=f"{build.label} waits for another build"))
     try:
         yield
     finally:

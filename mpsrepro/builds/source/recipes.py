@@ -1,27 +1,28 @@
 """How to build a checkout. Its age is read from its files, since dates mislead on release branches."""
 
-import platform
 import shutil
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from mpsrepro.builds.pythons import NEWEST_MINOR, OLDEST_MINOR
 from mpsrepro.errors import BuildUnavailable
 
-# Each of these releases was the first to build on that Python.
-_FIRST_TO_SUPPORT = {"3.11": (1, 13), "3.12": (2, 2), "3.13": (2, 5), "3.14": (2, 9)}
+# Each of these releases was the first to build on that Python 3.x.
+_FIRST_TO_SUPPORT = {11: (1, 13), 12: (2, 2), 13: (2, 5), 14: (2, 9)}
 _FIRST_WITH_NUMPY_2 = (2, 3)
 # Isolation would put the tools in a new place each time, and so rebuild everything.
 _THROUGH_BACKEND = ("-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--outdir")
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
-    python: str
-    """The versions that can run the build, as a specifier."""
+    pythons: tuple[int, ...]
+    """The minor versions of Python 3 that can run the build."""
     tools: tuple[str, ...]
     requirements_file: str | None
     requirements: str
@@ -31,10 +32,6 @@ class Recipe(Struct, frozen=True, kw_only=True):
     arguments: tuple[str, ...]
     """For Python. The folder for the wheel follows them."""
 
-    @property
-    def fits_our_python(self) -> bool:
-        return SpecifierSet(self.python).contains(platform.python_version(), prereleases=True)
-
 
 def recipe_for(checkout: Path) -> Recipe:
     pyproject = _pyproject(checkout)
@@ -43,8 +40,6 @@ def recipe_for(checkout: Path) -> Recipe:
     if (checkout / "CMakeLists.txt").exists():
         tools += ["cmake", "ninja"]
     limits = ["numpy<2"] if release and release < _FIRST_WITH_NUMPY_2 else []
-    too_new = [f"<{python}" for python, first in _FIRST_TO_SUPPORT.items() if release and release < first]
-    python = ",".join([pyproject.get("project", {}).get("requires-python", ">=3.8"), *too_new[:1]])
 
     arguments: tuple[str, ...]
     if (checkout / "setup.py").exists() and "project" not in pyproject:
@@ -58,7 +53,7 @@ def recipe_for(checkout: Path) -> Recipe:
         raise BuildUnavailable("it has neither setup.py nor pyproject.toml; give --build-command")
     requirements = _text(checkout / listed)
     return Recipe(
-        python=python,
+        pythons=_pythons(pyproject.get("project", {}).get("requires-python", ""), release),
         tools=(*tools, frontend),
         requirements_file=listed if requirements else None,
         requirements=requirements,
@@ -77,6 +72,15 @@ def cmake_settings() -> dict[str, str]:
             f"CMAKE_{name}_COMPILER_LAUNCHER": ccache for name in ("C", "CXX", "OBJC", "OBJCXX", "CUDA")
         }
     return settings
+
+
+def _pythons(required: str, release: tuple[int, ...] | None) -> tuple[int, ...]:
+    too_new = [minor for minor, first in _FIRST_TO_SUPPORT.items() if release and release < first]
+    minors = range(OLDEST_MINOR, min(too_new, default=NEWEST_MINOR))
+    with suppress(InvalidSpecifier):
+        if allowed := tuple(minor for minor in minors if f"3.{minor}.99" in SpecifierSet(required)):
+            return allowed
+    raise BuildUnavailable(f"no Python that could build it meets its requires-python, {required!r}")
 
 
 def _text(path: Path) -> str:

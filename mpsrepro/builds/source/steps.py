@@ -3,13 +3,13 @@
 import re
 import shlex
 import subprocess
-import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from mpsrepro.builds.source.git import REPOSITORY_VARIABLES
-from mpsrepro.data.progress import Activity, Progress
+from mpsrepro.builds.work import Work
+from mpsrepro.data.progress import Activity
 from mpsrepro.errors import BuildUnavailable
 
 # Our end of the pipe closes however we end, kill -9 included, and the build's whole process group then
@@ -27,14 +27,11 @@ class StepFailed(BuildUnavailable):
 
 
 class Steps:
-    def __init__(
-        self, checkout: Path, log: Path, label: str, progress: Progress, stop: threading.Event
-    ) -> None:
+    def __init__(self, checkout: Path, log: Path, label: str, work: Work) -> None:
         self.checkout = checkout
         self.log = log
+        self.work = work
         self._label = label
-        self._progress = progress
-        self._stop = stop
 
     def run(self, what: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
         with self.log.open("ab", buffering=0) as log:
@@ -56,13 +53,15 @@ class Steps:
             raise StepFailed(f"{what} exited with status {status}{self._excerpt(start)}")
 
     def _wait(self, process: subprocess.Popen[bytes], start: int) -> int:
-        while not self._stop.is_set():
+        while True:
+            self.work.check()
             counts = _NINJA_STATUS.findall(self._tail(start))
             done, total = map(int, counts[-1]) if counts else (None, None)
-            self._progress(Activity(key=self._label, text=f"building {self._label}", done=done, total=total))
+            self.work.progress(
+                Activity(key=self._label, text=f"building {self._label}", done=done, total=total)
+            )
             with suppress(subprocess.TimeoutExpired):
                 return process.wait(_POLL_SECONDS)
-        raise BuildUnavailable("the build was stopped")
 
     def _tail(self, start: int) -> str:
         with self.log.open("rb") as log:

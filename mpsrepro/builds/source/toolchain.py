@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
 import msgspec
 
+from mpsrepro.builds.pythons import python_among
 from mpsrepro.builds.settings import as_url
 from mpsrepro.builds.source.recipes import Recipe, cmake_settings
 from mpsrepro.builds.source.steps import StepFailed, Steps
@@ -40,8 +40,8 @@ class Toolchain:
             return
         shutil.rmtree(self._folder, ignore_errors=True)
         (self._steps.checkout / "build" / "CMakeCache.txt").unlink(missing_ok=True)  # switches stick in it
-        python = sys.executable if self._recipe.fits_our_python else self._recipe.python
-        self._uv(f"finding Python {self._recipe.python}", "venv", "--python", python, str(self._folder))
+        python = python_among(self._recipe.pythons, self._sources, self._steps.work).python
+        self._uv("making the build's environment", "venv", "--python", python, str(self._folder))
         limits = self._folder / "limits.txt"
         limits.write_text("\n".join(self._recipe.limits))
         listed = ("--requirements", self._recipe.requirements_file) if self._recipe.requirements_file else ()
