@@ -71,6 +71,8 @@ class Coverage(Struct, frozen=True, kw_only=True):
     """What the watched run compared, and what it did not."""
 
     compared: int = 0
+    compared_beside: int = 0
+    """Calls on the CPU, where the device under test is another."""
     sampled_out: int = 0
     """Repeats of calls that had been compared before."""
     not_compared: dict[str, tuple[str, ...]] = {}

@@ -7,6 +7,8 @@ _MOST_NAMES = 4
 
 def describe_coverage(coverage: Coverage, device: str | None) -> str:
     sentences = [_compared(coverage, device)]
+    if coverage.compared_beside and not coverage.compared:
+        sentences.append(f"On the CPU, {_calls(coverage.compared_beside)} agreed with dense copies.")
     if coverage.gap and coverage.compared:
         sentences.append(f"Then {coverage.gap}.")
     if coverage.not_compared:
@@ -24,12 +26,16 @@ def _compared(coverage: Coverage, device: str | None) -> str:
         )
         return f"Nothing was compared: {coverage.gap or why}."
     reference = "the same ops on dense copies" if device == "cpu" else "the CPU"
-    text = f"Compared {coverage.compared:,} op call{'s' * (coverage.compared != 1)} with {reference}"
+    text = f"Compared {_calls(coverage.compared)} with {reference}"
     if coverage.printed_compared:
         text += ", and what the two runs printed"
     if coverage.sampled_out:
         text += f"; left out {coverage.sampled_out:,} repeats"
     return f"{text}."
+
+
+def _calls(count: int) -> str:
+    return f"{count:,} op call{'s' * (count != 1)}"
 
 
 def _names(ops: tuple[str, ...]) -> str:

@@ -56,6 +56,7 @@ class State(Struct):
 
 class Counts(Struct):
     compared: int
+    compared_beside: int
     sampled_out: int
 
 

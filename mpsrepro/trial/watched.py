@@ -85,6 +85,7 @@ def _coverage(untouched: Outcome | None, watched: Outcome, log: WatchLog) -> Cov
         gap = f"the watched run ended early ({watched.verdict}: {_first_line(watched.message)})"
     return Coverage(
         compared=sum(counts.compared for counts in log.counts),
+        compared_beside=sum(counts.compared_beside for counts in log.counts),
         sampled_out=sum(counts.sampled_out for counts in log.counts),
         not_compared=log.not_compared(),
         gap=gap,

@@ -22,7 +22,7 @@ def judge_random(host: Call, got: torch.Tensor, expected: torch.Tensor) -> Findi
     """`got` and `expected` are first results, of one shape and dtype."""
     if not got.numel() or got.is_complex():
         return None
-    bad = _impossible(host, got.double())
+    bad = _impossible(host, got if got.dtype == torch.float32 else got.double())
     if bad is not None and bad.any():
         detail = differing(bad, expected, got)
         return finding(
@@ -67,7 +67,7 @@ def _impossible(host: Call, got: torch.Tensor) -> torch.Tensor | None:
         enough = (named["self"] > 0).sum(-1, keepdim=True) >= (1 if named["replacement"] else got.shape[-1])
         return (inside != got) | (enough & (named["self"].gather(-1, inside) == 0))
     if name == "native_dropout" and named["p"] < 1:
-        kept = named["input"].double() / (1 - named["p"])
+        kept = named["input"].to(got.dtype) / (1 - named["p"])
         return (got != 0) & got.isfinite() & ~torch.isclose(got, kept, rtol=2.0**-5, atol=1e-6)
     if name in ("randn", "randn_like", "normal", "exponential") and _is_finite(host.read, host.written):
         return got.isnan()

@@ -42,7 +42,8 @@ class Record:
         self._early: collections.Counter[str] = collections.Counter()
         self._recent: collections.deque[tuple[int, Description]] = collections.deque(maxlen=RECENT_CALLS)
         self._site: dict[str, Any] = {}
-        self._number = self._compared = self._sampled_out = 0
+        self._number = 0
+        self._counts = {"compared": 0, "compared_beside": 0, "sampled_out": 0}
         self._hold_counts()
 
     def comparing(self) -> None:
@@ -51,15 +52,15 @@ class Record:
     def back_in_program(self) -> None:
         self._channel.release("watch")
 
-    def compared(self) -> None:
-        self._compared += 1
+    def compared(self, is_under_test: bool = True) -> None:
+        self._counts["compared" if is_under_test else "compared_beside"] += 1
         self._hold_counts()
 
     def sampled_out(self) -> None:
-        self._sampled_out += 1
+        self._counts["sampled_out"] += 1
 
     def _hold_counts(self) -> None:
-        self._channel.hold("counts", "watch-counts", compared=self._compared, sampled_out=self._sampled_out)
+        self._channel.hold("counts", "watch-counts", **self._counts)
 
     def about_to_run(
         self, call: Description, place: Place, pieces: list[Window | None], is_new: bool

@@ -46,7 +46,7 @@ class Sampler:
         if seen < FIRST_CALLS - (size > LARGE_BYTES) - (size > HELD_BYTES):  # fewer, the larger it is
             return True
         # With dense inputs on the CPU, the reference is the very same computation.
-        if call.device.type != "cpu" or (size < LARGE_BYTES and not is_dense(call)):
+        if call.device.type != "cpu" or (size < LARGE_BYTES and not _is_dense(call)):
             spent = self._spent.get(call.op, 0) + max(size, LEAST_CHARGE)
             if spent <= ALLOWANCE_BYTES:
                 self._spent[call.op] = spent
@@ -54,7 +54,7 @@ class Sampler:
         return self._lot.random() < LATER_SHARE * math.sqrt(LARGE_BYTES / max(size, LARGE_BYTES))
 
 
-def is_dense(call: Call) -> bool:
+def _is_dense(call: Call) -> bool:
     return not call.schema.outs and all(is_plain(t) and t.is_contiguous() for t in call.tensors)
 
 

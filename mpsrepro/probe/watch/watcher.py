@@ -22,7 +22,7 @@ from ..compare.tolerance import Override, is_inexact
 from ..context import Context
 from .places import Places
 from .record import Record, worth_saving
-from .sampling import Sampler, is_dense
+from .sampling import Sampler
 
 _LARGEST_COMPARED_VIEW = 16 << 20
 _ATOMIC_SUMS = re.compile(r"backward|scatter_(add|reduce)|index_(add|reduce)|bincount|histc")
@@ -58,7 +58,7 @@ class Watcher:
         # A library's op may wait for another thread.
         with self.lock if check.has_reference(call) else contextlib.nullcontext():
             try:
-                ran = self._watch(call, is_compared=self._is_under_test(call) or not is_dense(call))
+                ran = self._watch(call)
             finally:
                 self.record.back_in_program()
         if ran.error is None:
@@ -69,14 +69,14 @@ class Watcher:
             ran.error = None  # its traceback leads back here, and the cycle would keep tensors alive
 
     def _is_under_test(self, call: Call) -> bool:
-        """Beside an accelerator, the CPU's ops are compared only for their strides, and are not counted."""
+        """Beside an accelerator the CPU's ops are compared too, but say nothing of the accelerator."""
         return bool(call.device.type != "cpu" or self._context.device == "cpu")
 
-    def _watch(self, call: Call, is_compared: bool) -> check.Ran:
+    def _watch(self, call: Call) -> check.Ran:
         self._notice_chance(call)
         seen = self._sampler.times_seen(call)
         is_large_view = call.schema.is_view and weight(call.tensors) > _LARGEST_COMPARED_VIEW
-        is_compared = is_compared and check.has_values(call) and not is_large_view
+        is_compared = check.has_values(call) and not is_large_view
         inputs = None
         if is_compared and self._sampler.wants(call, seen):
             self.record.comparing()
@@ -124,12 +124,10 @@ class Watcher:
             self.record.made_non_finite(cpu_does_too=not (judged.finding or {}).get("non_finite"))
         if ran.error is not None:
             self.record.raised(ran.error)
-        elif not self._is_under_test(call):
-            return
         elif judged.not_compared is not None:
             self.record.not_compared(str(call.op), judged.not_compared)
         else:
-            self.record.compared()
+            self.record.compared(self._is_under_test(call))
 
     def _notice_chance(self, call: Call) -> None:
         if call.schema.is_seeded and is_random(call):
@@ -159,7 +157,8 @@ class Watcher:
 
 def _computes_nothing(call: Call) -> bool:
     """On an accelerator even a view or an allocation can fail, so there each one is recorded."""
-    if call.device.type == "meta" or call.schema.namespace == "profiler":
+    is_query = call.schema.namespace != "aten" and not call.tensors
+    if call.device.type == "meta" or call.schema.namespace == "profiler" or is_query:
         return True
     return call.device.type == "cpu" and (call.schema.is_view or not check.has_values(call))
 
