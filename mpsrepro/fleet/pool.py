@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from itertools import islice
+from typing import NamedTuple
 
 from distributed import Future, KilledWorker
 from msgspec.structs import replace
@@ -25,6 +26,13 @@ _TRIALS_PER_WORKER = 4
 _CHECK_SECONDS = 2
 
 
+class _Flight(NamedTuple):
+    trial: Trial
+    member: str | None
+    """The one worker that may take it, if not any of the kind."""
+    future: "Future[bytes]"
+
+
 class Pool:
     def __init__(self, connection: Connection, machine: Machine, name: str, only: Card | None = None) -> None:
         self.machine = machine
@@ -37,22 +45,25 @@ class Pool:
         # Workers of one kind may have different torches installed, and one command must not mix them.
         self._torch = Counter(sorted((card.torch for card in cards), key=str)).most_common(1)[0][0]
         self._installed: dict[tuple[Build, tuple[str, ...]], str] = {}
+        self._builders: dict[Build, str] = {}
 
     def __call__(self, trials: Iterable[Trial]) -> Iterator[Outcome]:
         upcoming = iter(trials)
-        flying: deque[tuple[Trial, Future[bytes]]] = deque()
+        flying: deque[_Flight] = deque()
         try:
             while True:
                 for trial in islice(upcoming, max(0, self.size * _TRIALS_PER_WORKER - len(flying))):
-                    flying.append((trial, self._submit(trial)))
+                    flying.append(self._submit(trial))
                 if not flying:
                     return
-                outcome = self._wait(*flying[0])
-                flying.popleft()[1].release()
+                while (outcome := self._wait(flying[0])) is None:
+                    flying[0].future.release()
+                    flying[0] = self._submit(flying[0].trial)
+                flying.popleft().future.release()
                 yield outcome
         finally:
-            for _, future in flying:
-                future.release()
+            for flight in flying:
+                flight.future.release()
 
     def one_worker(self) -> "Pool":
         """The same one each time, so that a search can go on with what the journal holds."""
@@ -72,11 +83,12 @@ class Pool:
             self._installed[key] = " ".join(sorted(set(answers.values()))) or secrets.token_hex(8)
         return self._installed[key]
 
-    def _submit(self, trial: Trial) -> "Future[bytes]":
+    def _submit(self, trial: Trial) -> _Flight:
         connection = self._connection
         trial = _with_our_switches(trial)
         job = Job(trial=trial, parcels=connection.packer.parcels_for(trial), session=connection.session)
-        needs: list[Machine | str | None] = [self.only.member if self.only else self.machine]
+        member = self.only.member if self.only else self._builder_of(trial)
+        needs: list[Machine | str | None] = [member or self.machine]
         if trial.build == DEFAULT_BUILD:
             needs.append(self._torch)
         if connection.client.status != "running":
@@ -87,15 +99,29 @@ class Pool:
             key=f"trial-{secrets.token_hex(16)}",
             resources=dict.fromkeys(map(resource, needs), 1),
         )
-        return future
+        return _Flight(trial, member, future)
 
-    def _wait(self, trial: Trial, future: "Future[bytes]") -> Outcome:
-        """dask moves a lost worker's trial to another, but would wait for ever if there were none."""
+    def _builder_of(self, trial: Trial) -> str | None:
+        """A commit takes an hour to build, so its runs stay with one worker. A sweep is still shared out."""
+        if trial.build.origin != "source" or trial.kind != "run":
+            return None
+        members = [card.member for card in self._workers_for(trial).values()]
+        if self._builders.get(trial.build) not in members:
+            turns = {member: turn for turn, member in enumerate(self._builders.values())}
+            self._builders[trial.build] = min(members, key=lambda member: turns.get(member, -1))
+        return self._builders[trial.build]
+
+    def _wait(self, flight: _Flight) -> Outcome | None:
+        """None if the one worker that may take it is gone. Other trials dask moves by itself."""
+        trial, member, future = flight
         while True:
             try:
                 return decode(future.result(_CHECK_SECONDS), Outcome)
             except TimeoutError:
-                self.size = len(self._workers_for(trial))
+                cards = self._workers_for(trial).values()
+                self.size = len(cards)
+                if member and all(card.member != member for card in cards):
+                    return None
             except KilledWorker:
                 reason = "each worker that took this trial was lost, so it was not tried again"
                 return untested(trial, self.machine, reason)

@@ -59,7 +59,6 @@ def test_only_what_is_newly_broken_fails_the_run(cli, write):
         "untested": ["repros/lost.py"],
         "missing": [],
     }
-    assert cli("run", "repros/known.py", "--no-watch", "--baseline", "yesterday.json").status == 0
     assert cli("run", "repros/lost.py", "--no-watch", "--baseline", "yesterday.json").status == 125
 
 

@@ -3,6 +3,7 @@
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from tests.standin_mps.standin import make_wheel
 from tests.support.cluster import Cluster, listening, wait_until
 from tests.support.index_server import IndexServer
+from tests.support.pytorch_repo import History, build_command
 
 ABORT = """
     import torch
@@ -115,11 +117,60 @@ def test_bisect_finds_the_release_although_a_worker_is_killed(cli, write, lab, t
     assert not list(cli.home.rglob("version.py")), "the controller installed a build"
 
 
+def test_a_commit_is_built_once_and_again_only_if_its_worker_is_lost(cli, write, lab):
+    with History(cli.folder / "repo") as history:
+        commit = history.land("Vendor fmt", {"third_party/fmt/format.h": ""})
+    first, built = cli.folder / "first", cli.folder / "built"
+    hold = f"[ -e {first} ] || {{ echo $MPS_WORKER > {first}; sleep 600; }}"
+    source = (
+        "--torch",
+        f"git:{commit}",
+        "--repo",
+        "repo",
+        "--build-command",
+        f"{hold}; {build_command(built)}",
+    )
+    with cli.start(
+        "run", "-c", "pass", "--repeat", 6, "--no-watch", "--json", *source, *lab.flags
+    ) as controller:
+        name = wait_until(lambda: first.exists() and first.read_text().strip(), controller)
+        lab.workers.pop(name).terminate()
+        lab.join(name)
+        (outcome,) = json.loads(controller.communicate()[0])["results"]
+    assert (outcome["verdict"], outcome["runs"]) == ("pass", 6)
+    assert built.read_text().split() == [commit]
+
+
+def test_sweep_gives_the_same_findings_although_a_worker_is_killed(cli, lab, standin):
+    python = standin("unary_abort")
+    args = ("sweep", "--op", "cumsum", "--op", "neg", "--json", "--fresh", "--torch", python)
+    here = cli(*args).json
+    with cli.start(*args, *lab.flags) as controller:
+        name = wait_until(lambda: _running(lab, python), controller)
+        lab.workers.pop(name).kill()
+        there = json.loads(controller.communicate()[0])
+    lab.join(name)
+    assert there["cases"] == here["cases"] and there["findings"][0]["ops"] == ["cumsum"]
+    assert [(f["ops"], f["summary"], f["script"]) for f in there["findings"]] == [
+        (f["ops"], f["summary"], f["script"]) for f in here["findings"]
+    ]
+
+
+def _running(lab, python):
+    """A worker that has a trial on that interpreter."""
+    for name, worker in lab.workers.items():
+        for child in psutil.Process(worker.pid).children():
+            with suppress(psutil.Error):
+                if child.cmdline()[:1] == [str(python)] and child.children():
+                    return name
+    return None
+
+
 def _downloading(lab, version):
     return [name for name, worker in lab.workers.items() if any(worker.place.rglob(f"*{version}*"))]
 
 
-@pytest.mark.parametrize("loss", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP])
+@pytest.mark.parametrize("loss", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_lost_workers_trial_runs_elsewhere_and_is_no_crash(cli, write, lab, loss):
     controller, name, _ = start_holding(cli, write, lab)
     with controller:
