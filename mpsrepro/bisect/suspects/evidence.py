@@ -144,7 +144,10 @@ class Scales:
         weights |= {term: self._rarity[term] for term in self._terms[case.commit.sha]}
         if best := sorted(weights, key=lambda term: (-weights[term], term))[:_MOST_TERMS]:
             shown = ", ".join(self._clues.terms[term] for term in best)
-            yield Evidence(_RARE_TERM * sum(weights[term] for term in best) * reach, f"speaks of: {shown}")
+            yield Evidence(
+                _RARE_TERM * sum(weights[term] for term in best) * reach,
+                f"shares words with the failure: {shown}",
+            )
 
     def _subject(self, commit: Commit, reach: float) -> Iterator[Evidence]:
         if self._clues.is_fix and _FIXES.search(commit.subject):
