@@ -1,7 +1,9 @@
 import webbrowser
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 from msgspec import structs, to_builtins
@@ -13,9 +15,11 @@ from mpsrepro.cli.session import Session
 from mpsrepro.cli.show_diagnosis import show_diagnosis
 from mpsrepro.cli.targets import Targets
 from mpsrepro.data.build import Build
+from mpsrepro.data.repro import Repro
 from mpsrepro.errors import InputError
 from mpsrepro.report.draft import Draft, write_draft
-from mpsrepro.report.inquiry import Inquiry, NoFailure
+from mpsrepro.report.evidence import Evidence
+from mpsrepro.report.inquiry import Case, Found, Inquiry, NoFailure, Request
 
 DOES_NOT_FAIL = 1
 _YOURS_TO_POST = "Nothing was posted. Read it, add a few words of your own, and post it yourself."
@@ -66,41 +70,62 @@ def command(
     if output:
         check_output(output, targets, repros)
     builds, options = _builds(session, specs), structs.replace(session.options, leak=leak)
-    newest_nightly = builds[specs.index("nightly")] if "nightly" in specs else None
+    request = Request(
+        builds=list(dict.fromkeys(builds)),
+        newest_nightly=builds[specs.index("nightly")] if "nightly" in specs else None,
+        options=options,
+        tries=repeat,
+        fresh=fresh,
+        reduce=not no_reduce,
+        brief=comment,
+    )
     try:
-        with session.runner(reuse=False, live_output=True) as runner:
-            inquiry = Inquiry(runner, session.journal, options, session.progress, fresh)
-            case = inquiry.open_case(repros, list(dict.fromkeys(builds)), repeat, newest_nightly)
-            for warning in case.warnings:
-                err.print(plain(warning, "bold yellow"), soft_wrap=True)
-            evidence = inquiry.gather(case, reduce=not no_reduce, brief=comment)
+        case, evidence = _investigate(session, request, repros)
     except NoFailure as refusal:
         if session.as_json:
             print_json({"title": None, "labels": None, "body": None, "notes": [str(refusal)]})
         err.print(plain(f"mpsrepro: {refusal}"), soft_wrap=True)
         return DOES_NOT_FAIL
-    draft = write_draft(evidence, case.redactor, case.repro.url if comment else None, as_comment=comment)
-    if output:
-        output.write_text(draft.document, encoding="utf-8")
-    saved = list(_save_files(evidence.exhibit.repro.files, output))
+    draft = write_draft(evidence, case.redactor, case.repro.url, as_comment=comment)
+    saved = _save(draft, evidence, output)
     if session.as_json:
-        extras = {
-            "diagnosis": to_builtins(case.diagnosis),
-            "notes": case.warnings,
-            "files": list(map(str, saved)),
-        }
-        print_json(to_builtins(draft) | extras | {"outcome": evidence.exhibit.outcome.to_json()})
+        print_json(_as_json(draft, case, evidence, saved))
     elif not output:
         click.echo(draft.document.encode(), nl=False)
     show_diagnosis(case.diagnosis, err)
-    _advise(draft, output, saved)
-    if not evidence.tried_newest_nightly and not newest_nightly:
+    _show_draft(draft, output, saved)
+    if not evidence.tried_newest_nightly and not request.newest_nightly:
         given = [word for spec in (*specs, "nightly") for word in ("--torch", spec)]
         err.print("The newest nightly was not tried, and a maintainer will ask. To add it:")
         print_command(targets.command_for(case.repro, "report", *given, *session.flags), console=err)
     if opens and not webbrowser.open(draft.url):
         err.print("No browser could be opened: follow the address above.")
     return 0
+
+
+def _investigate(session: Session, request: Request, repros: Sequence[Repro]) -> tuple[Case, Evidence]:
+    session = replace(session, as_json=True)  # so that a program's live output stays out of the report
+
+    def from_failure(inquiry: Inquiry, found: Found) -> tuple[Case, Evidence]:
+        case = inquiry.open_case(found)
+        for warning in case.warnings:
+            err.print(plain(warning, "bold yellow"), soft_wrap=True)
+        return case, inquiry.gather(case)
+
+    try:
+        with session.runner(reuse=False, live_output=True) as runner:
+            inquiry = Inquiry(runner, session.journal, request, session.progress)
+            return from_failure(inquiry, inquiry.find_failure(repros))
+    except KeyboardInterrupt:
+        # A server never ends, so Ctrl-C ends only the program, once an op of it has failed.
+        ended = [
+            Found(t.repro, t.build, each) for t, each in session.cut_short if t.repro.is_program and each.op
+        ]
+        if not ended:
+            raise
+    once = replace(request, options=structs.replace(request.options, watch="only"), reduce=True)
+    with session.runner(reuse=False) as runner:
+        return from_failure(Inquiry(runner, session.journal, once, session.progress), ended[0])
 
 
 def _builds(session: Session, specs: Sequence[str]) -> list[Build]:
@@ -113,15 +138,29 @@ def _builds(session: Session, specs: Sequence[str]) -> list[Build]:
     return builds
 
 
-def _save_files(files: dict[str, bytes], output: Path | None) -> Iterator[Path]:
-    """Data that was too large to paste. It is named after its content, so it replaces nothing else."""
-    for name, content in files.items():
-        path = (output.parent if output else Path()) / name
+def _save(draft: Draft, evidence: Evidence, output: Path | None) -> list[Path]:
+    """Returns the data that was too large to paste. It is named after its content, so it replaces nothing."""
+    if output:
+        output.write_text(draft.document, encoding="utf-8")
+    folder = output.parent if output else Path()
+    files = {folder / name: content for name, content in evidence.exhibit.repro.files.items()}
+    for path, content in files.items():
         path.write_bytes(content)
-        yield path
+    return list(files)
 
 
-def _advise(draft: Draft, output: Path | None, saved: Sequence[Path]) -> None:
+def _as_json(draft: Draft, case: Case, evidence: Evidence, saved: Sequence[Path]) -> dict[str, Any]:
+    return {
+        **to_builtins(draft),
+        "script": evidence.exhibit.repro.source or None,
+        "test": evidence.test,
+        "diagnosis": to_builtins(case.diagnosis),
+        "notes": case.warnings,
+        "files": list(map(str, saved)),
+    }
+
+
+def _show_draft(draft: Draft, output: Path | None, saved: Sequence[Path]) -> None:
     lines = [
         ("title", draft.title),
         ("labels", ", ".join(draft.labels)),

@@ -20,8 +20,12 @@ from mpsrepro.cli.targets import Targets
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.progress import Activity
 from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Trial
+from mpsrepro.data.trial import Runner, Trial
+from mpsrepro.diagnosis.blame import is_on_cpu
+from mpsrepro.diagnosis.other_builds import history_of
+from mpsrepro.diagnosis.pipeline import diagnose
 from mpsrepro.junit import junit_xml
+from mpsrepro.reduce.lab import Lab
 from mpsrepro.trial.tally import tally
 
 FAILED, ALL_SKIPPED = 1, 125
@@ -99,7 +103,7 @@ def command(
         junit.write_bytes(junit_xml(outcomes))
     if session.as_json:
         changes = {"baseline": comparison_json(comparison)} if comparison else {}
-        print_json({"results": [outcome.to_json() for outcome in outcomes], **changes})
+        print_json({"results": [result.to_json() for result in results], **changes})
     else:
         live = (repros[0].is_program or session.options.watch == "only") and not session.cluster_flags
         show_results(results, alarming, next_command, shown_live=live)
@@ -121,20 +125,24 @@ def _run(plans: Sequence[_Plan], repeat: int) -> tuple[list[Result], bool]:
     results: list[Result] = []
     try:
         with ExitStack() as stack:
-            streams = [_results(plan, repeat, stack) for plan in plans]
+            runners = [
+                stack.enter_context(plan.session.runner(reuse=False, live_output=True)) for plan in plans
+            ]
+            streams = [_results(plan, repeat, runner) for plan, runner in zip(plans, runners, strict=True)]
             # In turns, so that every kind of machine is at work.
             results.extend(filter(None, chain.from_iterable(zip_longest(*streams))))
+            if len(plans) == len({result.repro.name for result in results}) == 1:
+                _diagnose_first_failure(plans[0], runners[0], results)
     except KeyboardInterrupt:
-        results += _cut_short(plans[0].session)
+        results += _cut_short(plans[0])
         if not results:
             raise
         return results, True
     return results, False
 
 
-def _results(plan: _Plan, repeat: int, stack: ExitStack) -> Iterator[Result]:
+def _results(plan: _Plan, repeat: int, runner: Runner) -> Iterator[Result]:
     session, trials = plan
-    runner = stack.enter_context(session.runner(reuse=False, live_output=True))
     outcomes = runner(structs.replace(trial, repetition=n) for trial in trials for n in range(repeat))
 
     def with_progress() -> Iterator[Outcome]:
@@ -149,12 +157,23 @@ def _results(plan: _Plan, repeat: int, stack: ExitStack) -> Iterator[Result]:
         yield _result(trial, tally(islice(shown, repeat)))
 
 
-def _cut_short(session: Session) -> list[Result]:
+def _diagnose_first_failure(plan: _Plan, runner: Runner, results: list[Result]) -> None:
+    session = plan.session
+    for place, (trial, result) in enumerate(zip(plan.trials, results, strict=True)):
+        if result.outcome.failed and not is_on_cpu(result.outcome):
+            lab = Lab(runner, trial.build, trial.options, session.progress)
+            history = history_of(session.journal, trial, result.outcome)
+            results[place] = result._replace(diagnosis=diagnose(lab, trial.repro, result.outcome, history))
+            return
+
+
+def _cut_short(plan: _Plan) -> list[Result]:
     """A program that never ends has its findings only now."""
+    session = plan.session
     return [
         _result(trial, outcome)
         for trial, outcome in session.cut_short
-        if trial.repetition == 0 and (outcome.failed or len(session.cut_short) == 1)
+        if trial in plan.trials and (outcome.failed or len(session.cut_short) == 1)
     ]
 
 

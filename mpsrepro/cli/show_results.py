@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from msgspec import to_builtins
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from mpsrepro.cli.output import counted, out, plain, print_command
+from mpsrepro.cli.show_diagnosis import show_diagnosis
 from mpsrepro.cli.show_machine import machine_name
 from mpsrepro.cli.show_outcome import render_outcome, summary_line, verdict_text
 from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
+from mpsrepro.diagnosis.result import Diagnosis
 
 _MOST_SKIP_REASONS = 20
 
@@ -22,6 +25,10 @@ class Result(NamedTuple):
     repro: Repro
     build: Build
     outcome: Outcome
+    diagnosis: Diagnosis | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return self.outcome.to_json() | {"diagnosis": to_builtins(self.diagnosis)}
 
 
 def show_results(
@@ -38,6 +45,8 @@ def show_results(
             if several_machines:
                 out.print(plain(f"on {machine_name(result.outcome.machine)}", "dim"), soft_wrap=True)
             out.print(render_outcome(result.outcome, result.repro, with_output=alone and not shown_live))
+            if result.diagnosis:
+                show_diagnosis(result.diagnosis)
             if result.outcome.failed:
                 print_command(next_command(result), label="next")
             if not alone:

@@ -33,7 +33,8 @@ def blame(failure: Outcome, control: Outcome | None, elsewhere: Elsewhere) -> tu
     culprit, reason = _on_cpu(failure) if is_on_cpu(failure) else _on_accelerator(failure, control)
     if culprit == "unclear" and elsewhere == "passes":
         return "pytorch", "It passes on another build of torch."
-    if culprit == "pytorch" and elsewhere == "always-fails" and kind_of(failure.device or "") == "mps":
+    only_on_mps = kind_of(failure.device or "") == "mps" and not (control and same_failure(failure, control))
+    if culprit == "pytorch" and elsewhere == "always-fails" and only_on_mps:
         return "macos", (
             f"{reason} But it fails on every torch that was tried, so the cause may lie in Apple's "
             "frameworks, or may have been in PyTorch all along. Another version of macOS would tell."

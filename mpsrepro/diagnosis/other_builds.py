@@ -11,8 +11,7 @@ from packaging.version import InvalidVersion, Version
 from mpsrepro.bisect.edge import Answer
 from mpsrepro.data.build import Build, BuildInfo
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Options
+from mpsrepro.data.trial import Options, Trial
 from mpsrepro.diagnosis.blame import Elsewhere
 from mpsrepro.journal import Journal
 from mpsrepro.trial.same_failure import same_failure
@@ -70,14 +69,16 @@ def version_of(text: str | None) -> Version:
     return Version("0")
 
 
-def history_of(journal: Journal, repro: Repro, options: Options, failure: Outcome) -> History:
+def history_of(journal: Journal, trial: Trial, failure: Outcome) -> History:
     """Only runs under the same conditions count, and only a bisect of this very failure."""
+    repro, options = trial.repro, trial.options
     runs: defaultdict[tuple[Build, BuildInfo], list[Outcome]] = defaultdict(list)
     for entry in journal.outcomes(repro):
         is_alike = _conditions(entry.options) == _conditions(options)
         if is_alike and entry.outcome.machine == failure.machine and entry.outcome.build.version:
             runs[entry.build, entry.outcome.build].append(entry.outcome)
     builds = {key: _tried(key[0], outcomes, failure) for key, outcomes in runs.items()}
+    builds[trial.build, failure.build] = Tried(build=trial.build, outcome=failure, standing="fails")
     answer = journal.last_result("bisect", repro, options.device, Answer)
     if answer and not any(_is_alike(each.outcome, failure) for each in answer.tested):
         answer = None

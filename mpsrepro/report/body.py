@@ -7,6 +7,7 @@ from mpsrepro import __version__
 from mpsrepro.errors import InputError
 from mpsrepro.report.evidence import Evidence
 from mpsrepro.report.exhibit import Exhibit
+from mpsrepro.report.extent import sweep_account
 from mpsrepro.report.history import bisect_account, builds_table, names
 from mpsrepro.report.markdown import Markdown, fenced, folded, table
 from mpsrepro.report.privacy import Redactor
@@ -47,6 +48,7 @@ def issue(evidence: Evidence, markdown: Markdown) -> Iterator[str | None]:
     yield from symptoms(evidence.exhibit.outcome, markdown)
     yield _rate(evidence)
     yield from _section("Conditions", _conditions(evidence.exhibit, markdown))
+    yield from _section("Other ops, dtypes and layouts", sweep_account(evidence.sweep, markdown))
     yield from _section("Builds", _builds(evidence, markdown))
     yield from _section("Workaround", _workaround(evidence, markdown))
     yield from _section("Regression test", _test(evidence))
@@ -96,13 +98,14 @@ def _opening(evidence: Evidence, markdown: Markdown) -> str:
 
 def _script(exhibit: Exhibit, markdown: Markdown) -> Iterator[str]:
     repro = exhibit.repro
-    if not repro.source:
-        start = ["python", "-m", repro.module] if repro.module else [repro.name.partition(" ")[0]]
-        command = markdown.code(shlex.join([*start, *repro.args]))
+    if repro.module:
+        command = markdown.code(shlex.join(["python", "-m", repro.module or "", *repro.args]))
         yield f"No script could be made of it. The command is {command}."
         return
     yield fenced(repro.source, "python")
-    if not exhibit.stands_alone:
+    if exhibit.kind == "as-given":
+        yield "It needs private paths or secrets, which were taken out after it had been run."
+    elif not exhibit.stands_alone:
         arguments = f", and the arguments {markdown.code(shlex.join(repro.args))}" if repro.args else ""
         files = ", ".join(map(markdown.code, repro.files)) or "the files"
         yield f"It was not seen to fail by itself: it was run with {files} beside it{arguments}."

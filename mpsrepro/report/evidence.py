@@ -14,6 +14,7 @@ from mpsrepro.reduce.pipeline import reduce_op, reduce_repro
 from mpsrepro.reduce.result import NotReduced, Reduction
 from mpsrepro.report.exhibit import Exhibit, Exhibitor
 from mpsrepro.report.privacy import Redactor
+from mpsrepro.sweep.result import Sweep
 from mpsrepro.trial.same_failure import same_failure
 from mpsrepro.trial.watched import found_by_watching
 
@@ -25,6 +26,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     diagnosis: Diagnosis
     history: History
     tried_newest_nightly: bool
+    sweep: Sweep | None
     test: str | None = None
     environment: str | None = None
     """What `collect_env` says on the build that failed."""
@@ -32,7 +34,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
 
 def choose_exhibit(
     lab: Lab, repro: Repro, failure: Outcome, redactor: Redactor, stored: Reduction | None, *, reduce: bool
-) -> Exhibit:
+) -> Exhibit | None:
     """The first that fails under plain `python` by itself, or else the nearest to that."""
     exhibitor = Exhibitor(lab, repro, failure, redactor)
 

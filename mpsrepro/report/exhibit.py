@@ -19,7 +19,7 @@ from mpsrepro.report.privacy import Redactor
 from mpsrepro.report.rate import is_flaky, runs_to_see
 from mpsrepro.snippets.header import with_header
 from mpsrepro.trial.same_failure import same_failure
-from mpsrepro.trial.variables import _is_secret
+from mpsrepro.trial.variables import is_secret
 from mpsrepro.trial.watched import found_by_watching
 
 NAME = "repro.py"
@@ -35,7 +35,7 @@ def unpacked(text):
 
 """
 
-Kind = Literal["reduced", "original", "with-check"]
+Kind = Literal["reduced", "original", "with-check", "as-given"]
 
 
 class Exhibit(Struct, frozen=True, kw_only=True):
@@ -64,30 +64,28 @@ class Exhibitor:
 
             source = moved_to(source, self._lab.options.device or "")
         evidence = FailingCall.of(self._failure)
-        if evidence and (found_by_watching(self._failure) or self._is_command):
+        if evidence and (found_by_watching(self._failure) or self._repro.module):
             lifted = lift_call(self._lab, evidence, self._failure)
             if lifted and (exhibit := self._with_check(source, lifted)):
                 return exhibit
-        return None if self._is_command else self._confirmed(source, "original", None)
+        return None if self._repro.module else self._confirmed(source, "original", None)
 
-    def as_given(self) -> Exhibit:
-        """For a command, which is no script, or for a failure that did not come again."""
-        repro = structs.replace(
-            self._repro, source="" if self._is_command else self._private(self._repro.source)
-        )
-        return Exhibit(repro=repro, outcome=self._failure, kind="original", stands_alone=False)
-
-    @property
-    def _is_command(self) -> bool:
-        return bool(self._repro.module or self._repro.is_program or not self._repro.source.strip())
+    def as_given(self) -> Exhibit | None:
+        """For a module, which is no script, or a script that needs the private things that it names."""
+        repro = self._repro
+        outcome = self._failure if repro.module else clearest_failure(self._lab, repro, self._failure)
+        shown = structs.replace(repro, source=self._private(repro.source))
+        return Exhibit(repro=shown, outcome=outcome, kind="as-given", stands_alone=False) if outcome else None
 
     def _with_check(self, source: str, lifted: Reduction) -> Exhibit | None:
-        if not self._is_command:
+        if not self._repro.module:
             remark = f"# The call at line {self._failure.line} again, with its result checked:"
             check = lifted.script.removeprefix("import torch\n\n" if "import torch\n" in source else "")
             exhibit = self._confirmed(f"{source.rstrip()}\n\n{remark}\n{check}", "with-check", lifted)
             if exhibit and exhibit.stands_alone and not found_by_watching(exhibit.outcome):
-                return exhibit
+                # The values that the report quotes must be those of the assertion, and not the original's.
+                outcome = structs.replace(exhibit.outcome, findings=lifted.outcome.findings)
+                return structs.replace(exhibit, outcome=outcome)
         return self.reduced(lifted)
 
     def _private(self, source: str) -> str:
@@ -120,7 +118,7 @@ class Exhibitor:
 
     def _setting(self) -> str:
         variables = {
-            name: value for name, value in self._lab.options.env.items() if not _is_secret(name, value)
+            name: value for name, value in self._lab.options.env.items() if not is_secret(name, value)
         }
         lines = [f"os.environ[{json.dumps(name)}] = {value!r}" for name, value in variables.items()]
         lines += [f"sys.argv[1:] = {list(self._repro.args)!r}"] if self._repro.args else []

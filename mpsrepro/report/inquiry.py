@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
 
 from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
@@ -23,7 +24,9 @@ from mpsrepro.report.privacy import Redactor
 from mpsrepro.report.rate import is_flaky, runs_to_see, with_rate
 from mpsrepro.report.regression import regression_test
 from mpsrepro.report.versions import collect_environment
+from mpsrepro.sweep.result import Sweep
 from mpsrepro.trial.choose import first_failing
+from mpsrepro.trial.same_failure import same_failure
 from mpsrepro.trial.tally import tally
 
 _NOT_FOR_THE_TRACKER = {
@@ -34,6 +37,25 @@ _NOT_FOR_THE_TRACKER = {
 
 class NoFailure(Exception):
     """There is nothing to report. The message says what the repro did instead."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    builds: Sequence[Build]
+    options: Options
+    newest_nightly: Build | None = None
+    tries: int | None = None
+    """How many runs to wait for a failure."""
+    fresh: bool = False
+    reduce: bool = True
+    brief: bool = False
+    """For a comment, which has no use for a test or the environment."""
+
+
+class Found(NamedTuple):
+    repro: Repro
+    build: Build
+    failure: Outcome
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,29 +82,38 @@ class Case:
 
 
 class Inquiry:
-    def __init__(
-        self, runner: Runner, journal: Journal, options: Options, progress: Progress, fresh: bool
-    ) -> None:
+    def __init__(self, runner: Runner, journal: Journal, request: Request, progress: Progress) -> None:
         """`runner` always runs. What is pasted is never taken from the journal."""
-        self._runner, self._journal, self._options, self._progress = runner, journal, options, progress
-        self._fresh = fresh
-        self._remembering = runner if fresh else journal.recording(runner, reuse=True)
+        self._runner, self._journal, self._request, self._progress = runner, journal, request, progress
+        self._options = request.options
+        self._remembering = runner if request.fresh else journal.recording(runner, reuse=True)
 
-    def open_case(
-        self,
-        repros: Sequence[Repro],
-        builds: Sequence[Build],
-        tries: int | None,
-        newest_nightly: Build | None,
-    ) -> Case:
-        """It is about the first of `builds` that fails."""
+    def find_failure(self, repros: Sequence[Repro]) -> Found:
+        """The first repro that fails, on the first build on which it does."""
+        builds, tries = self._request.builds, self._request.tries
         repro = first_failing(repros, lambda several: (tally(self._on_each(one, builds)) for one in several))
-        build, failure = self._find_failure(repro, builds, tries)
-        lab = Lab(self._remembering, build, self._options, self._progress)
+        looks = dict(zip(builds, self._on_each(repro, builds), strict=True))
+        for build, outcome in looks.items():
+            if outcome.failed:
+                return Found(repro, build, outcome)
+        for build in [build for build in builds if looks[build].verdict == "pass"]:
+            try:
+                return Found(repro, build, find_failure(self._lab(self._remembering, build), repro, tries))
+            except NotReduced as steady:
+                looks[build] = steady.outcome
+        raise NoFailure(self._why_not(repro, looks))
+
+    def open_case(self, found: Found) -> Case:
+        repro, build, failure = found
+        lab = self._lab(self._remembering, build)
         failure = with_rate(lab, repro, failure)
         if is_flaky(failure):  # One pass on another build would prove nothing.
-            list(self._on_each(repro, [other for other in builds if other != build], runs_to_see(failure)))
-        history = history_of(self._journal, repro, self._options, failure)
+            list(
+                self._on_each(
+                    repro, [other for other in self._request.builds if other != build], runs_to_see(failure)
+                )
+            )
+        history = history_of(self._journal, lab.trial(repro), failure)
         tested = [tried.build for tried in history.builds if tried.standing != "untested"]
         folders = filter(None, [repro.path and os.path.dirname(repro.path), repro.folder, os.getcwd()])
         return Case(
@@ -92,29 +123,37 @@ class Inquiry:
             history=history,
             diagnosis=diagnose(lab, repro, failure, history),
             redactor=Redactor(self._options.env, folders),
-            tried_newest_nightly=newest_nightly in tested or has_todays_nightly(history, date.today()),
+            tried_newest_nightly=self._request.newest_nightly in tested
+            or has_todays_nightly(history, date.today()),
         )
 
-    def gather(self, case: Case, *, reduce: bool, brief: bool) -> Evidence:
-        """A `brief` report has no use for a test or the environment."""
-        lab = Lab(self._runner, case.build, self._options, self._progress)
-        stored = (
-            None
-            if self._fresh
-            else self._journal.last_result("reduce", case.repro, lab.options.device, Reduction)
-        )
-        exhibit = choose_exhibit(lab, case.repro, case.failure, case.redactor, stored, reduce=reduce)
-        if exhibit.kind == "reduced" and exhibit.reduction and reduce:
-            self._journal.save_result("reduce", case.repro, lab.options.device, exhibit.reduction)
+    def gather(self, case: Case) -> Evidence:
+        lab, request, device = self._lab(self._runner, case.build), self._request, self._options.device
+        stored = None if request.fresh else self._journal.last_result("reduce", case.repro, device, Reduction)
+        exhibit = choose_exhibit(lab, case.repro, case.failure, case.redactor, stored, reduce=request.reduce)
+        if exhibit is None:
+            raise NoFailure(
+                f"{case.repro.name} has failed ({case.failure.verdict}) but did not do so again, so there is "
+                "nothing to report. --fresh forgets earlier runs, and --repeat N waits for a rare failure."
+            )
+        if request.reduce and exhibit.kind == "reduced":
+            self._journal.save_result("reduce", case.repro, device, exhibit.reduction)
+        wants_test = not request.brief and case.diagnosis.kind != "program"
         return Evidence(
             failure=case.failure,
             exhibit=exhibit,
             diagnosis=case.diagnosis,
             history=case.history,
             tried_newest_nightly=case.tried_newest_nightly,
-            test=None if brief else regression_test(lab, exhibit, case.failure),
-            environment=None if brief else collect_environment(lab, case.repro),
+            sweep=self._sweep(case),
+            test=regression_test(lab, exhibit, case.failure) if wants_test else None,
+            environment=None if request.brief else collect_environment(lab, case.repro),
         )
+
+    def _sweep(self, case: Case) -> Sweep | None:
+        sweep = self._journal.last_result("sweep", case.repro, self._options.device, Sweep)
+        is_of_this = sweep and sweep.origin and same_failure(case.failure, sweep.origin)
+        return sweep if is_of_this else None
 
     def _on_each(self, repro: Repro, builds: Sequence[Build], runs: int = 1) -> Iterator[Outcome]:
         return self._remembering(
@@ -123,21 +162,8 @@ class Inquiry:
             for run in range(runs)
         )
 
-    def _find_failure(
-        self, repro: Repro, builds: Sequence[Build], tries: int | None
-    ) -> tuple[Build, Outcome]:
-        looks = dict(zip(builds, self._on_each(repro, builds), strict=True))
-        for build, outcome in looks.items():
-            if outcome.failed:
-                return build, outcome
-        for build in [build for build in builds if looks[build].verdict == "pass"]:
-            try:
-                return build, find_failure(
-                    Lab(self._remembering, build, self._options, self._progress), repro, tries
-                )
-            except NotReduced as steady:
-                looks[build] = steady.outcome
-        raise NoFailure(self._why_not(repro, looks))
+    def _lab(self, runner: Runner, build: Build) -> Lab:
+        return Lab(runner, build, self._options, self._progress)
 
     def _why_not(self, repro: Repro, looks: dict[Build, Outcome]) -> str:
         passes = [

@@ -11,7 +11,8 @@ from mpsrepro.report.privacy import Redactor
 
 _ISSUES = "https://github.com/pytorch/pytorch/issues"
 _LONGEST_PHRASE = 120
-_VARIABLE_PART = re.compile(r"<\w+>|\bN\b|[\"`:]")
+_MOST_READ = 2000
+_WORDS = re.compile(r"\b[A-Za-z]\w*(?: [A-Za-z]\w*){2,}")
 
 
 def form_url(title: str) -> str:
@@ -20,14 +21,21 @@ def form_url(title: str) -> str:
 
 
 def duplicates_url(outcome: Outcome, redactor: Redactor) -> str:
-    """By the signature's longest stretch that others' logs hold too. A wrong value leaves none in a log."""
-    words = ["is:issue", kind_of(outcome.device or "cpu")]
-    stretches = _VARIABLE_PART.split(redactor.text(outcome.signature or ""))
-    phrase = textwrap.shorten(max(stretches, key=len).strip(" ,.'"), _LONGEST_PHRASE, placeholder="")
-    if outcome.verdict in ("crash", "error") and " " in phrase:
-        words.append(f'"{phrase}"')
-    elif outcome.op:
-        words.append(short_name(outcome.op))
-    else:
-        words.append(phrase)
-    return f"{_ISSUES}?{urlencode({'q': ' '.join(words)})}"
+    """By the failure's own words, which others will have pasted too. A wrong value has none."""
+    terms = ["is:issue", kind_of(outcome.device or "cpu")]
+    phrase = _phrase(outcome, redactor) if outcome.verdict in ("crash", "error") else None
+    if outcome.op and not (phrase and outcome.verdict == "crash"):  # one abort often serves many ops
+        terms.append(short_name(outcome.op))
+    if phrase:
+        terms.append(f'"{phrase}"')
+    return f"{_ISSUES}?{urlencode({'q': ' '.join(terms)})}"
+
+
+def _phrase(outcome: Outcome, redactor: Redactor) -> str | None:
+    """The signature leaves out what varies, but some signatures are in our words and in nobody's log."""
+    said = redactor.text((outcome.message or "")[:_MOST_READ])
+    quoted = [words for words in _WORDS.findall(outcome.signature or "") if words in said]
+    if outcome.signal and not quoted:
+        return None
+    phrases = quoted or _WORDS.findall(said)[:1]
+    return textwrap.shorten(max(phrases, key=len), _LONGEST_PHRASE, placeholder="") if phrases else None

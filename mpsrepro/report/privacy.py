@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mpsrepro.home import home_folder
-from mpsrepro.trial.variables import _is_secret
+from mpsrepro.trial.variables import is_secret
 
 REDACTED = "REDACTED"
 
@@ -99,7 +99,7 @@ class Redactor:
 
 def _holds_secret(name: str, value: str) -> bool:
     is_switch = value.lower() in ("enabled", "disabled", "default")
-    return len(value) >= _SHORTEST_SECRET and not is_switch and _is_secret(name.upper(), value)
+    return len(value) >= _SHORTEST_SECRET and not is_switch and is_secret(name.upper(), value)
 
 
 def _own_names() -> list[tuple[str, str]]:

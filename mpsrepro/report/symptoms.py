@@ -52,6 +52,8 @@ def _actual(outcome: Outcome, finding: Finding | None, markdown: Markdown) -> st
     if finding and outcome.verdict == "mismatch":
         sentence = f"{markdown.code(finding.op.name)} {markdown.prose(finding.summary)}"
         return sentence + (f", and also {markdown.prose(finding.also)}." if finding.also else ".")
+    if outcome.exception and outcome.exception in outcome.stderr:
+        return f"it raises {markdown.code(outcome.exception)}{at_line}."
     return f"{markdown.code((outcome.message or outcome.verdict).partition(chr(10))[0])}{at_line}."
 
 

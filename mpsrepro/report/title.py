@@ -25,7 +25,7 @@ _BY_FINDING = {
 def title_for(outcome: Outcome, redactor: Redactor, *, flaky: bool) -> str:
     """Such as `[MPS] cumsum aborts on a strided int32 tensor`."""
     prefix, sometimes = f"[{kind_of(outcome.device or 'cpu').upper()}]", "sometimes " * flaky
-    if outcome.op:
+    if outcome.op and outcome.family != "float64":
         text = f"{short_name(outcome.op)} {sometimes}{_symptom(outcome)}{_operands(outcome)}"
     elif outcome.verdict in _BY_VERDICT or outcome.family == "printed":
         text = f"A script {sometimes}{_symptom(outcome)}"
@@ -77,6 +77,8 @@ def _operands(outcome: Outcome) -> str:
     telling = _telling_input(outcome)
     if telling is None or outcome.op is None:
         return ""
+    if outcome.family == "not-implemented":
+        return f" for {telling.dtype}" * ("<dtype>" in (outcome.signature or ""))
     dtypes = list(dict.fromkeys(each.dtype for each in outcome.op.inputs))
     if len(dtypes) == 2 and not _layout(telling):
         return f" on {' and '.join(dtypes)} tensors"

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.probe.sweeping.axes import ALL_LAYOUTS, DTYPES, FORMS, MIXED_DTYPES, OUT, STRIDES
+from mpsrepro.probe.sweeping.axes import ALL_LAYOUTS, DTYPES, FORMS, MIXED_DTYPES, OUT, STRIDES, TRUNCATES
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.pipeline import reduce_op
 from mpsrepro.reduce.result import Reduction, listed
+from mpsrepro.sweep.casts import refusal_script
 from mpsrepro.sweep.result import Bug, Row
 from mpsrepro.sweep.suspects import Suspect, forward_name
 from mpsrepro.sweep.tally import Cell
@@ -41,7 +42,8 @@ def _condition(suspect: Suspect) -> Hashable:
 
 
 def bug_of(lab: Lab, group: Sequence[tuple[Suspect, Outcome]]) -> Bug:
-    reductions = (reduce_op(lab, outcome) for _, outcome in group[:_MOST_REDUCTIONS])
+    reduce = refusal_script if group[0][0].symptom.signature == TRUNCATES else reduce_op
+    reductions = (reduce(lab, outcome) for _, outcome in group[:_MOST_REDUCTIONS])
     reduction = next(filter(None, reductions), None)
     suspects = [suspect for suspect, _ in group]
     grid = tuple(row for suspect in suspects for row in _rows(suspect))
@@ -57,10 +59,11 @@ def bug_of(lab: Lab, group: Sequence[tuple[Suspect, Outcome]]) -> Bug:
 
 
 def summary_of(failure: Outcome, reduction: Reduction | None, grid: Sequence[Row] = ()) -> str:
-    cause = failure.signature if failure.verdict == "mismatch" else failure.message
+    counts_elements = failure.findings and failure.findings[0].count
+    cause = failure.signature if counts_elements else failure.message
     cause = (cause or failure.verdict).strip().partition("\n")[0][:_LONGEST_CAUSE]
     if failure.op:
-        cause = cause.removeprefix(f"{failure.op.name}: ")
+        cause = cause.removeprefix(failure.op.name).lstrip(": ")
     if failure.op and "_backward" in failure.op.name:
         cause += " in the backward pass"
     conditions = (reduction and reduction.summary) or _extent(grid)

@@ -91,7 +91,8 @@ class _Lot:
 
     def trial(self, lab: Lab) -> Trial:
         numbers: dict[tuple[str, int], int] = {}
-        samples, cases = [], []
+        samples: list[Sample] = []
+        cases = []
         for tally, case in self.waiting:
             if (key := (tally.job.op, case.sample)) not in numbers:
                 numbers[key] = len(samples)

@@ -26,6 +26,7 @@ NO_LIMIT = 24 * 3600.0
 """For trials whose steps are limited one by one, or are not the device's."""
 
 _SHARES = 2
+_NO_SAMPLE = "no sample computes on small, dense tensors below double precision"
 _FIRST_WITH_NUMPY_2 = Version("2.3.0.dev0")
 
 
@@ -69,6 +70,7 @@ class _Named(Struct):
 class _Entry(Struct):
     entry: str
     index: int = 0
+    gave_any: bool = False
 
 
 class _Dtypes(Struct):
@@ -104,17 +106,18 @@ def _plain_name(name: str) -> str:
 def _library(outcomes: Iterator[Outcome], depth: Depth) -> Library:
     library = Library()
     offers: defaultdict[str, list[_Samples]] = defaultdict(list)
+    gave_any: defaultdict[str, bool] = defaultdict(bool)
     for outcome in outcomes:
         library.build, library.dtypes = outcome.build, next(sent(outcome, "dtypes", _Dtypes)).names
         for offer in sent(outcome, "samples", _Samples):
             # The entries that are about an op know its domain best.
             offers[offer.op] = sorted([*offers[offer.op], offer], key=lambda o: not o.is_own)[: depth.kept]
-        for event, reason in (
-            ("no-samples", "OpInfo has no dense sample"),
-            ("sampling", "its samples crash"),
-        ):
-            entries = sent(outcome, event, _Entry)
-            library.remarks += [Remark(kind="untested", op=each.entry, reason=reason) for each in entries]
+        for entry in sent(outcome, "sampled", _Entry):
+            gave_any[entry.entry] |= entry.gave_any
+        for entry in sent(outcome, "sampling", _Entry):
+            library.remarks.append(Remark(kind="untested", op=entry.entry, reason="a sample crashes the CPU"))
+    barren = sorted(entry for entry, gave in gave_any.items() if not gave)
+    library.remarks += [Remark(kind="untested", op=entry, reason=_NO_SAMPLE) for entry in barren]
     for op, offered in sorted(offers.items()):
         best = [offer.samples for offer in offered if offer.is_own == offered[0].is_own]
         in_turns = [samples[turn] for turn in range(depth.kept) for samples in best if turn < len(samples)]

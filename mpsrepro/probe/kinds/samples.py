@@ -28,6 +28,7 @@ def main(context: Context) -> None:
         context.channel.give_up("too-old", f"torch {torch.__version__} is too old to be swept; 2.0 is not")
     entries, payload = opinfo.load_entries(), context.payload
     warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
     context.channel.send("dtypes", names=[name for name in DTYPES if _has_dtype(context.device, name)])
     work = [item for name in payload["names"] for item in _entries_for(context, entries, name)]
     if not payload["names"]:
@@ -84,8 +85,7 @@ def _send_samples(context: Context, entry: Any, asked: str | None) -> None:
         best = sorted(found[op].values(), key=lambda ranked: ranked[0], reverse=True)
         chosen = _spread([sample for _, sample in best], context.payload["kept"])
         context.channel.send("samples", op=op, is_own=op in own, asked=asked, samples=chosen)
-    if not found:
-        context.channel.send("no-samples", entry=entry.name)
+    context.channel.send("sampled", entry=entry.name, gave_any=bool(found))
 
 
 def _spread(ranked: list[Description], most: int) -> list[Description]:

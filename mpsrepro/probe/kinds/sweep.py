@@ -10,13 +10,13 @@ import contextlib
 import os
 import signal
 import warnings
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, NoReturn
 
 import torch
 
 from ..compare import check
 from ..compare.call import Call
-from ..compare.finding import Finding, raised
+from ..compare.finding import Finding, finding, raised
 from ..context import Context
 from ..sweeping import axes
 from ..sweeping.axes import Case
@@ -30,6 +30,8 @@ _MOST_SAID = 1 << 14
 def main(context: Context) -> None:
     warnings.simplefilter("ignore")
     torch.default_generator.manual_seed(0)
+    if "OMP_NUM_THREADS" not in os.environ:  # beside other trials, waking threads costs more than these ops
+        torch.set_num_threads(1)
     workshop = Workshop(context.payload["samples"])
     cases = [Case(*fields) for fields in context.payload["cases"]]
     with torch.autograd.set_multithreading_enabled(False):
@@ -45,10 +47,11 @@ def _watch(context: Context, workshop: Workshop, cases: list[Case]) -> None:
     for case in cases:
         with contextlib.nullcontext() if case is cases[-1] else contextlib.suppress(Exception):
             rehearsal = workshop.rehearsal(case)
-            rehearsal.rehearse()
             run = rehearsal.on(context.device)
             with mode.active():
                 run()
+            if rehearsal.must_refuse:
+                mode.watcher.record.found(finding("dtype", axes.TRUNCATES))
 
 
 class _Stop(Exception):
@@ -62,7 +65,7 @@ class _Sweeper(Watcher):
         super().__init__(context)
         self._context, self._workshop, self._mode = context, workshop, Mode(self)
         self._index, self._mark, self._op = 0, axes.PASSED, ""
-        self._device_failed = False
+        self._device_failed = self._must_refuse = False
 
     def try_all(self, cases: list[Case]) -> None:
         channel = self._context.channel
@@ -85,12 +88,11 @@ class _Sweeper(Watcher):
         try:
             self._doing("rehearsal")
             rehearsal = self._workshop.rehearsal(case)
-            rehearsal.rehearse()
             self._doing("inputs")
             run = rehearsal.on(self._context.device)
         except Exception:
             return
-        self._mark = axes.NOT_COMPARED
+        self._mark, self._must_refuse = axes.NOT_COMPARED, rehearsal.must_refuse
         with contextlib.suppress(Exception), self._mode.active():
             run()
 
@@ -100,6 +102,8 @@ class _Sweeper(Watcher):
         inputs = check.read_inputs(call) if check.has_values(call) else "gives no values"
         self._doing("op")
         ran = check.run_on_device(call)
+        if self._must_refuse:
+            self._expect_refusal(ran)
         self._doing("comparing")
         judged = check.judge(call, inputs, ran, self.override)
         self._device_failed = ran.late
@@ -114,9 +118,15 @@ class _Sweeper(Watcher):
             self._mark = axes.PASSED
         return ran.returned
 
-    def _fail(self, finding: Finding) -> None:
+    def _expect_refusal(self, ran: check.Ran) -> NoReturn:
+        if ran.error is None:
+            self._fail({"kind": axes.TRUNCATES})
+        self._mark = axes.INVALID
+        raise ran.error
+
+    def _fail(self, found: Finding) -> NoReturn:
         self._mark = axes.FAILED
-        told = {name: finding[name] for name in ("kind", "exception", "error") if name in finding}
+        told = {name: found[name] for name in ("kind", "exception", "error") if name in found}
         self._context.channel.send("failed", index=self._index, op=self._op, **told)
         raise _Stop
 

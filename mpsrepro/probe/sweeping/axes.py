@@ -19,6 +19,8 @@ ALL_LAYOUTS = STRIDES + RANKS + LARGE
 
 FUNCTION, IN_PLACE, OUT, BACKWARD = FORMS = ("function", "in-place", "out=", "backward")
 
+TRUNCATES = "casts its result to a dtype that cannot hold it, where the CPU refuses"
+
 MARKS = "marks"
 """The attachment that has one of the following bytes for each case that came to its end."""
 PASSED, FAILED, NOT_COMPARED, INVALID = b".F?-"

@@ -17,6 +17,7 @@ from .forms import as_call_of, overloads_like
 from .samples import unpack
 from .shapes import shaped_for, tiled
 
+_NO_CAST = "can't be cast to the desired output type"
 _STALE = 7
 """What `out=` holds beforehand: not zero, so that an element that was never written shows."""
 
@@ -31,12 +32,20 @@ class Rehearsal:
     def __init__(self, case: Case, call: Call) -> None:
         self.case, self._call = case, call
         self._op = overloads_like(call.op).get(FUNCTION if case.form == BACKWARD else case.form)
-        if self._op is None:
+        if self._op is None or not (call.tensors or case.form == OUT or case.layout == "contiguous"):
             raise Invalid
         self._results: list[torch.Tensor] = []
         self._differentiated = 0
+        self.must_refuse = False
+        """The op is in place, and its result does not fit the tensor: a root in an integer, say."""
+        try:
+            self._rehearse()
+        except RuntimeError as error:
+            self.must_refuse = (case.form, case.layout) == (IN_PLACE, "contiguous") and _NO_CAST in str(error)
+            if not self.must_refuse:
+                raise
 
-    def rehearse(self) -> None:
+    def _rehearse(self) -> None:
         if self.case.form == BACKWARD:
             self._rehearse_backward()
             return
@@ -83,7 +92,7 @@ class Rehearsal:
             place(tiled(torch.linspace(-1, 2, 11), output.numel()).view(output.shape).to(output.dtype))
             for output in outputs
         ]
-        return lambda: torch.autograd.grad(outputs, inputs, upstream, allow_unused=True)
+        return functools.partial(_gradients, outputs, upstream, inputs)
 
     def _inputs(self, make: Callable[[torch.Tensor, View], torch.Tensor], device: torch.device = CPU) -> Call:
         call = as_call_of(self._op, self._call)
@@ -135,17 +144,41 @@ class Workshop:
     def __init__(self, samples: Sequence[Description]) -> None:
         self._sample = functools.lru_cache(1)(lambda index: unpack(samples[index]))
         self._shaped = functools.lru_cache(1)(self._shape)
+        self._typed = functools.lru_cache(1)(self._type)
+        self._refused: set[Case] = set()
 
     def rehearsal(self, case: Case) -> Rehearsal:
-        call = self._shaped(case.sample, case.layout)
-        if call is None or (not call.tensors and case.form != OUT and case.layout != "contiguous"):
+        """What the CPU refused in the sample's own shape is not tried in each layout."""
+        plain = case._replace(layout="contiguous", part="all")
+        if plain in self._refused:
             raise Invalid
-        return Rehearsal(case, _in_dtype(call, case.dtype))
+        try:
+            rehearsal = Rehearsal(case, self._typed(case.sample, case.layout, case.dtype))
+        except Exception:
+            self._refused.add(case)
+            raise
+        if rehearsal.must_refuse:
+            self._refused.add(case)
+        return rehearsal
+
+    def _type(self, sample: int, layout: str, dtype: str) -> Call:
+        call = self._shaped(sample, layout)
+        if call is None:
+            raise Invalid
+        return _in_dtype(call, dtype)
 
     def _shape(self, sample: int, layout: str) -> Call | None:
         call = self._sample(sample)
         function = overloads_like(call.op).get(FUNCTION, call.op)
         return shaped_for(layout, as_call_of(function, call) if call.schema.outs else call)
+
+
+def _gradients(outputs: Sequence[Any], upstream: Sequence[Any], inputs: Sequence[Any]) -> Any:
+    """`torch.autograd.grad` would first spend a second of every process on importing SymPy."""
+    engine = torch.autograd.Variable._execution_engine
+    return engine.run_backward(
+        tuple(outputs), tuple(upstream), False, False, tuple(inputs), True, accumulate_grad=False
+    )
 
 
 def _in_dtype(call: Call, dtype: str) -> Call:

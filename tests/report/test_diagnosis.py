@@ -1,0 +1,90 @@
+import pytest
+
+from mpsrepro.data.outcome import Frame, Op, Outcome
+from mpsrepro.data.progress import no_progress
+from mpsrepro.data.trial import Options
+from mpsrepro.diagnosis.blame import blame
+from mpsrepro.diagnosis.line_edits import Statement
+from mpsrepro.diagnosis.other_builds import History
+from mpsrepro.diagnosis.pipeline import diagnose
+from mpsrepro.reduce.lab import Lab
+
+STRIDED = "x = torch.arange(8, dtype=torch.int32, device='mps')\n"
+
+
+def diagnosed(desk, code):
+    repro = desk.repro(code)
+    failure = desk.run(repro)
+    assert failure.failed
+    diagnosis = diagnose(Lab(desk.runner, desk.build, Options(), no_progress), repro, failure, History())
+    return diagnosis.kind, [each.code for each in diagnosis.workarounds]
+
+
+@pytest.mark.parametrize(
+    ("code", "kind", "workarounds"),
+    [
+        (STRIDED + "y = x[::2].cumsum(0)", "pytorch", ["y = x[::2].contiguous().cumsum(0)"]),
+        ("torch.ones(3, device='mps').erfc()", "pytorch", []),
+        ("torch.ones(3, device='mps').lgamma()", "mps-limit", ["PYTORCH_ENABLE_MPS_FALLBACK=1"]),
+        ("x = torch.ones(3).double()\ny = x.to('mps')", "mps-limit", ["y = x.float().to('mps')"]),
+        (
+            "torch.ones(3, dtype=torch.float64, device='mps')",
+            "mps-limit",
+            ["torch.ones(3, dtype=torch.float32, device='mps')"],
+        ),
+        ("x = torch.ones(3, 2, device='mps')\nx @ x", "program", []),
+        ("assert torch.ones(3, device='mps').sum() == 4", "program", []),
+        ("torch.ones(3, device='mps').numpy()", "program", []),
+        ("torch.ones(3, device='mps')\nraise NotImplementedError('todo')", "program", []),
+        ("assert torch.ones(3, device='mps').add(1).is_cpu", "unclear", []),
+    ],
+)
+def test_whose_bug_and_what_helps(desk, code, kind, workarounds):
+    assert diagnosed(desk, code) == (kind, workarounds)
+
+
+def test_a_change_that_does_not_make_it_pass_is_not_offered(desk):
+    assert diagnosed(desk, STRIDED + "x[::2].cumsum(0)\nx[::2].exp()") == ("pytorch", [])
+
+
+def outcome(verdict, line=3, device="mps", **fields):
+    stack = (Frame(file="bug.py", line=line, function="<module>"),)
+    return Outcome(repro="bug.py", verdict=verdict, device=device, line=line, stack=stack, **fields)
+
+
+SEGFAULT = {"signal": "SIGSEGV", "family": "segfault", "signature": "SIGSEGV"}
+CRASH = outcome("crash", op=Op(name="aten.mm.default"), **SEGFAULT)
+
+
+@pytest.mark.parametrize(
+    ("control", "elsewhere", "kind"),
+    [
+        (outcome("pass"), "unknown", "pytorch"),
+        (outcome("pass"), "always-fails", "macos"),
+        (outcome("error"), "always-fails", "program"),
+        (outcome("error", line=4), "unknown", "pytorch"),
+        (outcome("error", line=2), "unknown", "unclear"),
+        (outcome("crash", **SEGFAULT), "unknown", "pytorch"),
+        (outcome("crash", **SEGFAULT), "always-fails", "pytorch"),
+        (outcome("timeout"), "unknown", "unclear"),
+        (outcome("skip"), "passes", "pytorch"),
+        (None, "unknown", "unclear"),
+    ],
+)
+def test_what_the_control_run_says_of_a_crash(control, elsewhere, kind):
+    assert blame(CRASH, control, elsewhere)[0] == kind
+
+
+@pytest.mark.parametrize(
+    ("line", "op", "edited"),
+    [
+        ("é = torch.exp(a + b)", "exp", ["é = torch.exp((a + b).contiguous())"]),
+        ("x.t().clamp_(min=low)", "clamp", ["x.t().clamp_(min=low.contiguous())"]),
+        ("torch.exp(x, out=y)", "exp", ["torch.exp(x.contiguous(), out=y)"]),
+        ("print(model(x))", "exp", ["print(model(x.contiguous()))"]),
+        ("a @ b", "mm", ["a.contiguous() @ b", "a @ b.contiguous()", "a.contiguous() @ b.contiguous()"]),
+    ],
+)
+def test_edits_copy_only_what_is_read(line, op, edited):
+    statement = Statement.at(f"import torch\nfor _ in steps:\n    {line}\n", 3)
+    assert [edit.statement for edit in statement.with_method("contiguous", op)] == edited

@@ -1,0 +1,90 @@
+"""What a repro printed stays text, and nothing private gets out."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from mpsrepro.report.markdown import Markdown, table
+from mpsrepro.report.privacy import Redactor
+
+PIECES = [
+    "```",
+    "`",
+    "~~~",
+    "\n",
+    "\r",
+    " ",
+    "@octocat",
+    "#1",
+    "<b>",
+    "</details>",
+    "|",
+    "\\",
+    "*",
+    "_",
+    "[a](b)",
+    "x",
+]
+hostile = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+parser = MarkdownIt("commonmark").enable("table")
+
+
+@pytest.fixture(scope="module")
+def redactor(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        variables = {
+            "HOME": "/data/people/max",
+            "USER": "max",
+            "HOSTNAME": "maxs-mbp.local",
+            "MY_TOKEN": "s3cr3t-value",
+        }
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        patch.setenv("MPSREPRO_HOME", str(tmp_path_factory.mktemp("store")))
+        return Redactor({"api_key": "given-by-flag"}, ["/srv/project"])
+
+
+@given(hostile)
+def test_a_log_is_one_block(redactor, text):
+    tokens = parser.parse(Markdown(redactor, 40).log(text) + "\n\nafter")
+    assert [token.type for token in tokens] == ["fence", "paragraph_open", "inline", "paragraph_close"]
+
+
+@given(hostile)
+def test_words_make_no_markup_and_mention_nobody(redactor, text):
+    markdown = Markdown(redactor, 40)
+    for written in (markdown.code(text), markdown.prose(text)):
+        for document in (f"It {written}", table(["a", "b"], [[written, "end"]])):
+            children = [child for token in parser.parse(document) for child in token.children or ()]
+            assert {child.type for child in children} <= {"text", "code_inline"}
+            assert not any(set("@#<") & set(child.content) for child in children if child.type == "text")
+        assert children[-1].content == "end"
+
+
+@pytest.mark.parametrize(
+    ("text", "public"),
+    [
+        ("/data/people/max/a.py", "~/a.py"),
+        ('File "/srv/project/model.py"', 'File "./model.py"'),
+        ("/Users/someone/x and /home/other", "~/x and ~"),
+        ("/opt/envs/ml/lib/python3.11/site-packages/torch/a.py", ".../site-packages/torch/a.py"),
+        (
+            "Max on maxs-mbp.local, or maxs-mbp: /tmp/pytest-of-max",
+            "USER on HOST, or HOST: /tmp/pytest-of-USER",
+        ),
+        ("aten.max.default(max=3), maximum", "aten.max.default(max=3), maximum"),
+        ("s3cr3t-value given-by-flag", "REDACTED REDACTED"),
+        ("hf_" + "aB3" * 10, "REDACTED"),
+        ("hf_hub_download_with_retries", "hf_hub_download_with_retries"),
+        ("https://me:pw@example.com/a?token=abcdefgh", "https://REDACTED@example.com/a?token=REDACTED"),
+        ("login(password='hunter22')", "login(password='REDACTED')"),
+    ],
+)
+def test_private_things_are_replaced(redactor, text, public):
+    assert redactor.text(text) == public
+
+
+def test_a_script_keeps_its_meaning(redactor):
+    source = 'top = max  # by max\nprint("""é\nmax""", max, "max")\n'
+    assert redactor.script(source) == 'top = max  # by USER\nprint("""é\nUSER""", max, "USER")\n'

@@ -1,0 +1,95 @@
+"""Sweeps through the real command line, on the stand-in device and on the real CPU."""
+
+import subprocess
+
+import pytest
+
+NINE = {"cumsum", "exp", "logit", "sqrt", "sin", "cos", "log", "tanh", "sigmoid"}
+FAULTS = {
+    "neg": "neg_large",
+    "flip": "flip_five_dimensions",
+    "log2": "int_out_truncates",
+    "rsqrt": "no_int_promotion",
+    "sqrt": "int_inplace_truncates",
+    "softplus": "softplus_gradient",
+    "digamma": "digamma_hang",
+}
+
+
+def failing(finding, field):
+    rows = [row for row in finding["grid"] if row["fails"]]
+    return (
+        {layout for row in rows for layout in row["fails"]} if field == "layout" else {r[field] for r in rows}
+    )
+
+
+def by_op(finished):
+    return {op: finding for finding in finished.json["findings"] for op in finding["ops"]}
+
+
+@pytest.fixture(scope="module")
+def from_cumsum(module_cli, standin):
+    return module_cli(
+        "sweep", "cumsum_strided_int", "--torch", standin("unary_abort"), "--json", "-o", "found"
+    )
+
+
+@pytest.fixture(scope="module")
+def of_faults(module_cli, standin):
+    ops = [f"--op={op}" for op in FAULTS if op != "digamma"]
+    return module_cli("sweep", *ops, "--torch", standin(*FAULTS.values()), "--json")
+
+
+def test_one_abort_leads_to_all_nine_ops_and_the_condition(from_cumsum):
+    (finding,) = from_cumsum.json["findings"]
+    assert from_cumsum.status == 1
+    assert (finding["ops"][0], set(finding["ops"])) == ("cumsum", NINE)
+    assert "needs an integer dtype and gaps in storage" in finding["summary"]
+    assert failing(finding, "layout") == {"stepped", "expanded"}
+    assert failing(finding, "dtype") == {"int64", "int32", "int16", "int8", "uint8", "bool"}
+    assert from_cumsum.json["unconfirmed"] == []
+
+
+def test_the_saved_script_aborts_under_plain_python(from_cumsum, module_cli, standin):
+    (finding,) = from_cumsum.json["findings"]
+    script = module_cli.folder / finding["file"]
+    assert script.read_text() == finding["script"]
+    plain = subprocess.run([standin("unary_abort"), script], capture_output=True, text=True)
+    assert "Incompatible element type" in plain.stderr
+
+
+def test_the_grid_reads_as_one_bug_in_80_columns(from_cumsum, module_cli, standin):
+    shown = module_cli("sweep", "cumsum_strided_int", "--torch", standin("unary_abort"), env={"COLUMNS": 80})
+    assert f"1 bug in {from_cumsum.json['cases']:,} cases" in shown.stdout
+    assert "…" not in shown.stdout
+    assert ". . X X . ." in shown.stdout
+
+
+@pytest.mark.parametrize(
+    ("op", "field", "expected"),
+    [
+        ("neg", "layout", {"wide", "tall", "huge"}),
+        ("flip", "layout", {"5-d", "6-d"}),
+        ("log2", "form", {"out="}),
+        ("sqrt", "form", {"in-place"}),
+        ("softplus", "form", {"backward"}),
+    ],
+)
+def test_each_axis_finds_its_fault(of_faults, op, field, expected):
+    finding = by_op(of_faults)[op]
+    assert (finding["ops"], finding["outcome"]["verdict"]) == ([op], "mismatch")
+    assert failing(finding, field) == expected
+    assert op in finding["script"]
+
+
+def test_an_unsupported_dtype_is_no_bug(of_faults):
+    assert "rsqrt" not in by_op(of_faults)
+    (refused,) = (each for each in of_faults.json["unsupported"] if each["op"] == "rsqrt")
+    assert refused["dtypes"] == ["int64", "int32", "int16", "int8", "uint8", "bool"]
+
+
+def test_finds_the_cpus_own_bug_with_strided_out(cli):
+    finished = cli("sweep", "--op", "aten._log_softmax.default", "--device", "cpu", "--json")
+    finding = by_op(finished)["_log_softmax"]
+    assert failing(finding, "form") == {"out="}
+    assert "contiguous" not in failing(finding, "layout")
