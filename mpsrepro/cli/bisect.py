@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import to_builtins
 
 from mpsrepro.bisect.edge import Answer
 from mpsrepro.bisect.folder import ordered_wheels, wheel_named
@@ -14,16 +15,22 @@ from mpsrepro.bisect.rule import Rule
 from mpsrepro.builds.source.repository import open_clone
 from mpsrepro.cli.bisect_search import Search
 from mpsrepro.cli.cluster_options import cluster_options
+from mpsrepro.cli.facts import render_facts
 from mpsrepro.cli.options import target_options, trial_options
-from mpsrepro.cli.output import err, print_json
+from mpsrepro.cli.output import err, out, print_json
 from mpsrepro.cli.session import Session
 from mpsrepro.cli.show_bisect import show_answer
+from mpsrepro.cli.show_diagnosis import diagnosis_facts
 from mpsrepro.cli.targets import Targets
 from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Runner, Trial
+from mpsrepro.diagnosis.other_builds import history_of
+from mpsrepro.diagnosis.pipeline import diagnose
+from mpsrepro.diagnosis.result import Diagnosis
 from mpsrepro.errors import InputError
+from mpsrepro.reduce.lab import Lab
 from mpsrepro.trial.choose import first_failing
 from mpsrepro.trial.tally import tally
 
@@ -110,13 +117,17 @@ def command(
         except KeyboardInterrupt:
             err.print(f"What has been tested is kept. The same command{' without --fresh' * fresh} goes on.")
             raise
-    if not metric and answer.status not in ("never-fails", "untestable"):
-        session.journal.save_result("bisect", repro, session.options.device, answer)
+        diagnosis = None
+        if not metric and answer.status not in ("never-fails", "untestable"):
+            session.journal.save_result("bisect", repro, session.options.device, answer)
+            diagnosis = _diagnose(session, runner, searched, answer)
     confirm = _confirming_command(targets, repro, answer, [*flags, *session.flags, *session.cluster_flags])
     if session.as_json:
-        print_json(answer.to_json() | {"confirm": confirm})
+        print_json(answer.to_json() | {"confirm": confirm, "diagnosis": to_builtins(diagnosis)})
     else:
         show_answer(answer, searched, metric, confirm)
+        if diagnosis:
+            out.print(render_facts(diagnosis_facts(diagnosis)))
     return 0 if answer.edges else NO_CHANGE_FOUND
 
 
@@ -165,6 +176,15 @@ def _first_looks(
     for repro in repros:
         trials = [Trial(repro=repro, build=build, options=session.options) for build in builds]
         yield tally(runner(trials)) if trials else Outcome(repro=repro.name, verdict="skip")
+
+
+def _diagnose(session: Session, runner: Runner, repro: Repro, answer: Answer) -> Diagnosis | None:
+    """Only where no build passes: a change between two builds says whose bug it is."""
+    bad = next((each for each in answer.tested if each.mark == "bad" and each.outcome.failed), None)
+    if answer.status != "always-fails" or bad is None:
+        return None
+    lab = Lab(runner, bad.build, session.options, session.progress)
+    return diagnose(lab, repro, bad.outcome, history_of(session.journal, lab.trial(repro), bad.outcome))
 
 
 def _confirming_command(targets: Targets, repro: Repro, answer: Answer, flags: list[str]) -> str | None:

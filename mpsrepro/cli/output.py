@@ -9,6 +9,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from mpsrepro.cli.trimming import TrimLines
 from mpsrepro.errors import InputError
 from mpsrepro.inert import inert
 
@@ -17,6 +18,8 @@ SCHEMA = 1
 # Without markup and emoji codes, so that no string can ever be more than text.
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+out.push_render_hook(TrimLines())
+err.push_render_hook(TrimLines())
 
 
 def plain(text: str, style: str = "") -> Text:

@@ -8,11 +8,12 @@ from typing import Any
 import click
 from msgspec import structs, to_builtins
 
+from mpsrepro.cli.facts import render_facts
 from mpsrepro.cli.options import target_options, trial_options
 from mpsrepro.cli.output import err, plain, print_command, print_json
 from mpsrepro.cli.output_file import check_output
 from mpsrepro.cli.session import Session
-from mpsrepro.cli.show_diagnosis import show_diagnosis
+from mpsrepro.cli.show_diagnosis import diagnosis_facts
 from mpsrepro.cli.targets import Targets
 from mpsrepro.data.build import Build
 from mpsrepro.data.repro import Repro
@@ -92,7 +93,7 @@ def command(
         print_json(_as_json(draft, case, evidence, saved))
     elif not output:
         click.echo(draft.document.encode(), nl=False)
-    show_diagnosis(case.diagnosis, err)
+    err.print(render_facts(diagnosis_facts(case.diagnosis)))
     _show_draft(draft, output, saved)
     if not evidence.tried_newest_nightly and not request.newest_nightly:
         given = [word for spec in (*specs, "nightly") for word in ("--torch", spec)]

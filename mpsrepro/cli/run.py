@@ -95,7 +95,8 @@ def command(
             (plan.session for plan in plans if plan.session.machine == result.outcome.machine), session
         )
         if not result.repro.is_program and result.repro.source.count("\n") <= _LONGEST_MINIMAL_REPRO:
-            return targets.command_for(result.repro, "bisect", *session.flags, *ran_in.cluster_flags)
+            bad = ["--bad", result.build.label] if specs else []
+            return targets.command_for(result.repro, "bisect", *bad, *session.flags, *ran_in.cluster_flags)
         build = ["--torch", result.build.label] if specs else []
         return targets.command_for(result.repro, "reduce", *build, *session.flags)
 

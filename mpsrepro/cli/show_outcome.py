@@ -1,12 +1,11 @@
 """One outcome, as a person reads it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
+from mpsrepro.cli.facts import Fact, render_facts
 from mpsrepro.cli.output import plain
 from mpsrepro.cli.show_op import coverage_line, op_facts
 from mpsrepro.data.outcome import Outcome
@@ -33,20 +32,16 @@ def summary_line(outcome: Outcome) -> str:
 
 
 def render_outcome(
-    outcome: Outcome, repro: Repro | None = None, *, with_output: bool = False
+    outcome: Outcome, repro: Repro | None = None, *, more: Iterable[Fact] = (), with_output: bool = False
 ) -> RenderableType:
     """`repro` supplies the text of the failing line."""
     where = f"  torch {outcome.build.version}, {outcome.device}" if outcome.build.version else ""
     heading = Text.assemble(verdict_text(outcome), "  ", plain(outcome.repro, "bold"), plain(where, "dim"))
-    facts = Table.grid(padding=(0, 2))
-    facts.add_column(style="dim", no_wrap=True)
-    facts.add_column(overflow="fold")
-    for label, fact in _facts(outcome, repro, with_output):
-        facts.add_row(label, fact)
-    return Group(heading, Padding(facts, (0, 0, 0, 2), expand=False)) if facts.row_count else heading
+    facts = [*_facts(outcome, repro), *(_output(outcome) if with_output else ()), *more]
+    return Group(heading, render_facts(facts)) if facts else heading
 
 
-def _facts(outcome: Outcome, repro: Repro | None, with_output: bool) -> Iterator[tuple[str, RenderableType]]:
+def _facts(outcome: Outcome, repro: Repro | None) -> Iterator[Fact]:
     if outcome.line:
         lines = repro.source.split("\n") if repro else []
         code = lines[outcome.line - 1].strip() if outcome.line <= len(lines) else ""
@@ -71,11 +66,9 @@ def _facts(outcome: Outcome, repro: Repro | None, with_output: bool) -> Iterator
         yield "checked", plain(coverage)
     for note in outcome.notes:
         yield "note", plain(note)
-    if with_output:
-        yield from _output(outcome)
 
 
-def _output(outcome: Outcome) -> Iterator[tuple[str, RenderableType]]:
+def _output(outcome: Outcome) -> Iterator[Fact]:
     # Where the failure was recognised, the cause has said what standard error holds.
     unexplained = outcome.verdict == "pass" or outcome.family in ("exit-status", "signal", "timeout")
     for label, text in (("stdout", outcome.stdout), ("stderr", outcome.stderr if unexplained else "")):

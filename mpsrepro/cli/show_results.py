@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mpsrepro.cli.output import counted, out, plain, print_command
-from mpsrepro.cli.show_diagnosis import show_diagnosis
+from mpsrepro.cli.show_diagnosis import diagnosis_facts
 from mpsrepro.cli.show_machine import machine_name
 from mpsrepro.cli.show_outcome import render_outcome, summary_line, verdict_text
 from mpsrepro.data.build import Build
@@ -44,9 +44,10 @@ def show_results(
         if alone or id(result.outcome) in in_full:
             if several_machines:
                 out.print(plain(f"on {machine_name(result.outcome.machine)}", "dim"), soft_wrap=True)
-            out.print(render_outcome(result.outcome, result.repro, with_output=alone and not shown_live))
-            if result.diagnosis:
-                show_diagnosis(result.diagnosis)
+            more = diagnosis_facts(result.diagnosis) if result.diagnosis else ()
+            out.print(
+                render_outcome(result.outcome, result.repro, more=more, with_output=alone and not shown_live)
+            )
             if result.outcome.failed:
                 print_command(next_command(result), label="next")
             if not alone:

@@ -191,4 +191,4 @@ def _history(experiment: _Experiment, case: Case) -> Iterator[Condition]:
         if experiment.oracle.first_failing([case.but(calls=case.calls[-1:])], isolated=True) is None:
             yield Condition(axis="history", needs=needs, otherwise="alone")
     if case.repeats > 1:
-        yield Condition(axis="chance", needs="many calls", otherwise="in some of them")
+        yield Condition(axis="chance", needs="many calls", otherwise="now and then")

@@ -23,7 +23,8 @@ def has_todays_nightly(history: History, today: date) -> bool:
 
 
 def builds_table(history: History, markdown: Markdown) -> str | None:
-    rows = list(dict.fromkeys((markdown.code(each.name), _result(each, markdown)) for each in history.builds))
+    builds = [each for each in history.builds if each.outcome.family != "no-device"]
+    rows = list(dict.fromkeys((markdown.code(each.name), _result(each, markdown)) for each in builds))
     if len(rows) > _MOST_ROWS:
         rows[_MOST_ROWS // 2 : -_MOST_ROWS // 2] = [(f"{len(rows) - _MOST_ROWS} more", "")]
     return table(["torch", "result"], rows) if len(rows) > 1 else None

@@ -12,7 +12,7 @@ from mpsrepro.report.privacy import Redactor
 _ISSUES = "https://github.com/pytorch/pytorch/issues"
 _LONGEST_PHRASE = 120
 _MOST_READ = 2000
-_WORDS = re.compile(r"\b[A-Za-z]\w*(?: [A-Za-z]\w*){2,}")
+_WORDS = re.compile(r"\b[A-Za-z]\w*(?: (?!N\b)[A-Za-z]\w*){2,}")  # in a signature, N stands for a number
 
 
 def form_url(title: str) -> str:

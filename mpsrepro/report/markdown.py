@@ -10,7 +10,7 @@ from mpsrepro.report.privacy import Redactor
 _LONGEST_SPAN = 300
 _LONGEST_LOG_LINE = 1000
 # GitHub finds mentions and references after it has undone escapes, so only a code span stops them.
-_ACTIVE_WORD = re.compile(r"\S*(?:[@#<>`*\[\]\\|&~$]|://|www\.|(?<!\w)_)\S*")
+_ACTIVE_WORD = re.compile(r"\S*(?:@\S|[#<>`*\[\]\\|&~$]|://|www\.|(?<!\w)_)\S*")
 
 
 @dataclass(frozen=True)

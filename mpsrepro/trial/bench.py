@@ -62,7 +62,7 @@ class Bench:
         try:
             workspace = process.workspace
             script = workspace.furnish(repro, trial.options.trust)
-            request = _request(trial, step, reading, script) | {
+            request: dict[str, Any] = _request(trial, step, reading, script) | {
                 "channel": str(workspace.channel),
                 "quick_exit": self._may_exit_quickly(trial, step, reading, forked=process.warden is None),
                 "import_folder": import_folder(repro) or str(workspace.work),

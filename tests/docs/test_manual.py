@@ -56,7 +56,7 @@ def test_an_example_uses_only_what_its_command_has(example):
     assert left_over == []
 
 
-@pytest.mark.parametrize("example", filter(RUNNABLE.fullmatch, EXAMPLES))
+@pytest.mark.parametrize("example", [each for each in EXAMPLES if RUNNABLE.fullmatch(each)])
 def test_an_example_that_needs_no_mac_and_no_download_runs(cli, tmp_path, example):
     shutil.copy(ROOT / "repros/cpu_softmax_strided_out.py", tmp_path / "bug.py")
     done = cli(*shlex.split(example))

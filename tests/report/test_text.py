@@ -1,5 +1,7 @@
 """What a repro printed stays text, and nothing private gets out."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -58,7 +60,9 @@ def test_words_make_no_markup_and_mention_nobody(redactor, text):
         for document in (f"It {written}", table(["a", "b"], [[written, "end"]])):
             children = [child for token in parser.parse(document) for child in token.children or ()]
             assert {child.type for child in children} <= {"text", "code_inline"}
-            assert not any(set("@#<") & set(child.content) for child in children if child.type == "text")
+            assert not any(
+                re.search(r"@\S|[#<]", child.content) for child in children if child.type == "text"
+            )
         assert children[-1].content == "end"
 
 

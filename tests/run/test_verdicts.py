@@ -93,7 +93,7 @@ def test_a_missing_module_names_the_package_to_add(outcomes):
 
 def test_starting_afresh_gives_the_same_outcomes_as_forking(module_cli, outcomes):
     sources = {name: ENDINGS[name][0] for name in SPAWNED}
-    spawned = run_batch(module_cli, sources, "--no-watch", env={"MPSREPRO_START": "spawn"})
+    spawned = run_batch(module_cli, sources, env={"MPSREPRO_START": "spawn"})
     compared = ("verdict", "line", "signature", "signal", "message", "stderr", "build")
     for name in SPAWNED:
         assert fields(spawned[name], *compared) == fields(outcomes[name], *compared)

@@ -123,6 +123,7 @@ def test_a_long_loop_is_sampled(outcomes):
 def test_a_slice_of_opinfo(cli, standin, device):
     script = shutil.copy(Path(__file__).with_name("opinfo_samples.py"), cli.folder)
     arguments = (device, "3/12", "float32,int64", "2")
-    outcome = cli("run", script, "--watch-once", "--torch", standin(), "--json", "--", *arguments).outcome
+    build = ["--torch", standin()] if device == "mps" else []
+    outcome = cli("run", script, "--watch-once", *build, "--json", "--", *arguments).outcome
     assert (outcome["verdict"], outcome["findings"]) == ("pass", [])
     assert outcome["coverage"]["compared"] > 1000

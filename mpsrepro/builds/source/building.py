@@ -91,6 +91,7 @@ class _Job:
         toolchain.prepare()
         wheel = None
         if (checkout / "build").exists():
+            time.sleep(1)  # CMake's install takes a file that is less than a second newer for the same one
             with suppress(StepFailed):  # what another commit generated may be all that is wrong
                 wheel = self._build(toolchain)
             if not wheel:
