@@ -129,7 +129,7 @@ class Exhibitor:
 def clearest_failure(lab: Lab, script: Repro, failure: Outcome, **changes: object) -> Outcome | None:
     """A run that fails as `failure` does. If it is flaky, one that does so untouched and names the op."""
     found = None
-    for run in range(runs_to_see(failure)):
+    for run in range(runs_to_see(failure, in_a_row=2 if failure.op else 1)):
         outcome = lab.run(lab.trial(script, run, watch="second", **changes))
         if _is_alike(failure, outcome):
             if not found_by_watching(outcome) and (outcome.op or not failure.op):

@@ -51,8 +51,11 @@ def _repeated(lab: Lab, repro: Repro, runs: range, watch: Watch) -> Iterator[Out
 def _merged(outcomes: Sequence[Outcome]) -> Outcome:
     """A trial is two runs. Where the untouched one can fail, only that counts, as under plain `python`."""
     failed = [outcome for outcome in outcomes if outcome.failed]
+    named = [outcome for outcome in failed if outcome.op]
     failed = [outcome for outcome in failed if not found_by_watching(outcome)] or failed
     clearest = tally([outcome for outcome in failed if outcome.op] or failed)
+    if not clearest.op and (watched := next((o for o in named if o.verdict == clearest.verdict), None)):
+        clearest = structs.replace(clearest, op=watched.op, findings=watched.findings)
     return structs.replace(clearest, runs=sum(outcome.runs for outcome in outcomes), failures=len(failed))
 
 
@@ -60,8 +63,9 @@ def is_flaky(failure: Outcome) -> bool:
     return failure.failures < failure.runs
 
 
-def runs_to_see(failure: Outcome) -> int:
-    """Enough to see it once, almost surely."""
+def runs_to_see(failure: Outcome, in_a_row: int = 1) -> int:
+    """Enough to see it, almost surely."""
     if not is_flaky(failure):
         return 1
-    return min(_MOST_RUNS_TO_SEE, math.ceil(math.log(_CHANCE_OF_A_MISS, 1 - failure.failures / failure.runs)))
+    chance = (failure.failures / failure.runs) ** in_a_row
+    return min(_MOST_RUNS_TO_SEE, math.ceil(math.log(_CHANCE_OF_A_MISS, 1 - chance)))

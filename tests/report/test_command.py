@@ -48,7 +48,7 @@ def test_a_crash_is_reported_in_private_and_runs_again_from_the_report(cli, writ
         "title": ["[MPS] cumsum aborts on a strided int32 tensor"],
     }
 
-    again = cli("run", "issue.md", "--json", env=own).outcome
+    again = cli("run", "issue.md", "--json", env=own | private).outcome
     assert (again["verdict"], again["op"]["name"]) == ("crash", "aten.cumsum.default")
     assert again["diagnosis"]["kind"] == "pytorch"
     assert [each["kind"] for each in again["diagnosis"]["workarounds"]] == ["contiguous"]
