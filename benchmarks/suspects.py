@@ -1,37 +1,39 @@
-"""How long ranking takes, for a release's worth of commits and for ten times that.
+"""Ranking a release's worth of commits, and ten times that. From a URL, the fetch is included."""
 
-python -m benchmarks.suspects
-"""
-
-import os
 import random
-import tempfile
-import time
-from pathlib import Path
-from unittest import mock
 
-from tests.support.commit_stage import follow, suspects
+from benchmarks.harness import Row, scaling
+from tests.support.commands import ROOT
 from tests.support.pytorch_repo import BUG, MPS, TREE, UNARY, History, function
 
 FOLDERS = (f"{MPS}/operations", "aten/src/ATen/native", "aten/src/ATen/native/cuda", "torch/csrc", "test/cpp")
 FILES, FUNCTIONS_IN_A_FILE = 1000, 20
+USUAL, MOST_SECONDS = 5_000, 10
+RANK = """
+import sys
+from tests.support.commit_stage import follow, suspects
+print(suspects(follow(*sys.argv[1:]))[0])
+"""
 
 
-def timings(sizes: tuple[int, ...] = (5_000, 50_000)) -> dict[str, float]:
-    """Seconds by case. From a URL, they include the fetch."""
-    seconds = {}
-    for size in sizes:
-        with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, MPSREPRO_HOME=folder):
-            history, guilty = _generate(Path(folder) / "repo", size)
-            for kind, repo in (("a clone", history.path), ("a URL", history.url)):
-                start = time.perf_counter()
-                answer = follow(repo, history.first, history.tips["main"])
-                seconds[f"rank {size:,} commits from {kind}"] = time.perf_counter() - start
-                assert suspects(answer)[:1] == [guilty], answer.notes
-    return seconds
+def ten_times(bench):
+    histories = [_generate(bench.folder / str(size), size) for size in (USUAL, 10 * USUAL)]
+    from_clones = [_rank(bench, history.path, history, guilty) for history, guilty in histories]
+    from_url = _rank(bench, histories[0][0].url, *histories[0])
+    for source, cost in (("a clone", from_clones[0]), ("a URL", from_url)):
+        work, taken = f"ranking {USUAL:,} commits from {source}", f"{cost.seconds:.2g} s"
+        yield Row(work, taken, "", "", f"{MOST_SECONDS} s", cost.seconds <= MOST_SECONDS)
+    yield from scaling("commits", *from_clones)
 
 
-def _generate(path: Path, size: int) -> tuple[History, str]:
+def _rank(bench, repo, history, guilty):
+    ends = history.first, history.tips["main"]
+    cost = bench.python("-c", RANK, repo, *ends, variables={"PYTHONPATH": ROOT}, poll="own")
+    assert cost.stdout.split()[-1] == guilty
+    return cost
+
+
+def _generate(path, size):
     chance = random.Random(0)
     files = {
         f"{FOLDERS[number % len(FOLDERS)]}/Part{number}.cpp": "".join(
@@ -48,8 +50,3 @@ def _generate(path: Path, size: int) -> tuple[History, str]:
             step = f"_step{chance.randrange(FUNCTIONS_IN_A_FILE)}("
             history.edit(f"Tune part {number}", chance.choice(paths), step, f"tune({number});")
     return history, guilty
-
-
-if __name__ == "__main__":
-    for case, taken in timings().items():
-        print(f"{case}: {taken:.1f} s")

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from msgspec import structs
+
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.probe.sweeping.axes import ALL_LAYOUTS, DTYPES, FORMS, MIXED_DTYPES, OUT, STRIDES, TRUNCATES
 from mpsrepro.reduce.lab import Lab
@@ -66,8 +68,20 @@ def summary_of(failure: Outcome, reduction: Reduction | None, grid: Sequence[Row
         cause = cause.removeprefix(failure.op.name).lstrip(": ")
     if failure.op and "_backward" in failure.op.name:
         cause += " in the backward pass"
-    conditions = (reduction and reduction.summary) or _extent(grid)
+    conditions = (reduction and _for_all_cases(reduction, grid).summary) or _extent(grid)
     return f"{cause}; {conditions}" if conditions else cause
+
+
+def _for_all_cases(reduction: Reduction, grid: Sequence[Row]) -> Reduction:
+    """A dtype in which the script passes may still fail with other arguments, or in another op."""
+    failing = {row.dtype for row in grid if row.fails}
+    conditions = []
+    for condition in reduction.conditions:
+        if condition.axis != "dtype" or failing.isdisjoint(condition.passes):
+            conditions.append(condition)
+        elif passing := [dtype for dtype in condition.passes if dtype not in failing]:
+            conditions.append(structs.replace(condition, otherwise=f"in {passing[0]}"))
+    return structs.replace(reduction, conditions=tuple(conditions))
 
 
 def _extent(grid: Sequence[Row]) -> str | None:

@@ -1,0 +1,37 @@
+"""A whole `sweep` command on the stand-in device: reading OpInfo, the cases, confirming and reducing."""
+
+import json
+
+from benchmarks.harness import STARTS, faster, medians, scaling
+
+ABORTING = ["cumsum", "exp"]
+HEALTHY = [
+    *("abs", "neg", "asin", "acos", "atan", "tan", "sinh", "cosh", "asinh", "atanh", "erf", "erfc"),
+    *("expm1", "log2", "log10", "log1p", "rsqrt", "reciprocal", "exp2", "sinc"),
+]
+ONE_CASE = """
+import torch
+x = torch.arange(25, dtype=torch.int32).reshape(5, 5)
+torch.testing.assert_close(x.to("mps").t().cumsum(0).cpu(), x.t().cumsum(0))
+"""
+
+
+def beside_processes(bench):
+    python, script = bench.standin("unary_abort"), bench.write("case.py", ONE_CASE)
+    for start, goal in zip(STARTS, (100, 40), strict=True):
+        ours = _sweep(bench, python, ABORTING, start=start, store=start, status=1)
+        (for_each,) = medians(lambda: bench.run(python, script), rounds=10)
+        found = json.loads(ours.stdout)
+        work = f"a sweep of {found['cases']:,} cases, {found['findings'][0]['cases']} of which abort, {start}"
+        yield faster(work, ours.seconds, for_each * found["cases"], goal)
+
+
+def ten_times(bench):
+    python = bench.standin()
+    costs = [_sweep(bench, python, ops, store=str(len(ops)), poll="own") for ops in (HEALTHY[:2], HEALTHY)]
+    counts = " to ".join(f"{json.loads(cost.stdout)['cases']:,}" for cost in costs)
+    yield from scaling(f"cases ({counts})", *costs)
+
+
+def _sweep(bench, python, ops, **how):
+    return bench.mpsrepro("sweep", *(f"--op={op}" for op in ops), "--torch", python, "--json", **how)
