@@ -57,7 +57,7 @@ _OWN_WORDS = [
         (
             "not-implemented",
             r"^NotImplementedError|does not have support for that dtype|MPS (?:does not|doesn't) support"
-            r"|(?:not (?:currently |yet )?|un)(?:supported|implemented) (?:on|for|by|in) (?:the )?MPS",
+            r"|(?:not (?:currently |yet )?|un)(?:supported|implemented) (?:on|for|by|in|at) (?:the )?MPS",
         ),
         (
             "missing-api",
@@ -77,6 +77,8 @@ _VALUES_DIFFER = re.compile(r"^(?:Tensor-likes|Scalars) are not (?:close|equal)!
 _BOILERPLATE = re.compile(
     r" at (?:\"[^\"]*\")?\S+, please report a bug to PyTorch|\[enforce fail at [^\]]*\]|\.? Did you mean: .*"
     r"|\(Could this error message be improved.*"
+    # Advice comes and goes from one release to the next.
+    r"|\. (?:As a temporary fix|For now|Please|Use|Consider|Try|See|If you|Support has been added)\b.*"
 )
 
 

@@ -30,7 +30,10 @@ _RULES = [
         (r"(?<![\w./-])[\w./-]+\.(?:py|mm?|cc?|cpp|cuh?|h|hpp|metal)\b(?::\d+)*", "<path>"),
         (r",? (?:at )?line \d+", ""),
         (r"\b(tensor|memref|vector)<(?:[^<>]|<[^<>]*>)*>", r"\1"),
-        (r"\b(?:AGX|GFX|IOGPU|IOAccel|MTLDebug|MTLIGAccel)\w*?(Command[A-Z]\w+|Device|Buffer)\b", r"\1"),
+        # The classes behind a protocol, and the kernels, vary with the chip.
+        (r"\b(?:AGX|GFX|IOGPU|IOAccel|_MTL|MTLDebug|MTLIGAccel)\w*?(Command[A-Z]\w+|Device|Buffer)\b", r"\1"),
+        (r"(?<=\w{8})A1\d\b", ""),
+        (r"\b__NS\w*?(Array|Dictionary)\w*", r"NS\1"),
         (r"\b(mps|cuda|cpu):\d+", r"\1"),
         (f"(?x){_ELEMENT_TYPE}", "<dtype>"),
         (r"\b0x[0-9a-fA-F]+|\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b", _VALUE),

@@ -9,7 +9,7 @@ import re
 from mpsrepro.trial.families import Recognised, of_family
 from mpsrepro.trial.generalise import LONGEST_MESSAGE, generalise
 
-COMMAND_BUFFER_FAILED = "command buffer exited with error status"
+COMMAND_BUFFER_FAILED = "command buffer (?:exited with error status|was aborted due to an error)"
 CUDA_THREAD = r"block: \[[\d,]{5,40}\], thread: \[[\d,]{5,40}\] Assertion "
 
 _COMMAND_BUFFER_CAUSE = re.compile(r"([A-Z][^\n\t.:]{1,120}?) \((?:([0-9a-f]{8}):|IOAF code (\d+))")
@@ -31,7 +31,9 @@ _MLIR_WORDING = re.compile(r"\W?mps\w*\.\w+\W? op |input types \W?tensor")
 _MLIR_LABEL = re.compile(r"loc\(\W(\w+)\W\(")
 # The Neural Engine's compiler complains about what it cannot take, and the GPU then runs it.
 _NEURAL_ENGINE = re.compile(r"\banec\.|\bANE")
-_VERDICT_ON_MODULE = re.compile(r"module failed verification|MLIR pass manager failed|LLVM ERROR")
+_VERDICT_ON_MODULE = re.compile(
+    r"module failed verification|MLIR pass manager failed|LLVM ERROR|expected a valid model URL"
+)
 _LLVM_ERROR = re.compile(r"LLVM ERROR: [^\n]{1,500}")
 _NSEXCEPTION = re.compile(r"uncaught exception \W(\w{1,100})\W, reason: \W(?:\*\*\* )?([^\n]{1,1000})")
 _TERMINATE = re.compile(
@@ -64,11 +66,14 @@ _FIXED_SIGNATURES = [
 ]
 _FATAL_SIGNALS = [
     (
-        "segfault",
-        "SIGSEGV",
-        re.compile(r"Fatal Python error: Segmentation fault|(?:\d|zsh:) [Ss]egmentation fault"),
-    ),
-    ("bus-error", "SIGBUS", re.compile(r"Fatal Python error: Bus error|(?:\d|zsh:) [Bb]us error")),
+        family,
+        signal,
+        re.compile(rf"(?m)(?:^|(?:\d|zsh:|Python error:) )(?i:{words})|by signal [\d: ]{{0,5}}{signal}"),
+    )
+    for family, signal, words in [
+        ("segfault", "SIGSEGV", "segmentation fault"),
+        ("bus-error", "SIGBUS", "bus error"),
+    ]
 ]
 
 
@@ -77,8 +82,9 @@ def device_error(output: str) -> Recognised | None:
     if match := _CUDA_ASSERT.search(output):
         signature = f"device-side assert: {generalise(match[1])}"
         return of_family("cuda-assert", signature, f"device-side assert: {match[1]}", device_error=True)
-    _, found, report = output.partition(COMMAND_BUFFER_FAILED)
-    return _command_buffer_error(report[:LONGEST_MESSAGE]) if found else None
+    if match := re.search(COMMAND_BUFFER_FAILED, output):
+        return _command_buffer_error(match[0], output[match.end() : match.end() + LONGEST_MESSAGE])
+    return None
 
 
 def cause_of_abort(output: str) -> Recognised | None:
@@ -105,12 +111,10 @@ def fatal_signal(output: str) -> Recognised | None:
     return None
 
 
-def _command_buffer_error(report: str) -> Recognised:
+def _command_buffer_error(headline: str, report: str) -> Recognised:
     cause = _COMMAND_BUFFER_CAUSE.search(report)
     if cause is None:
-        return of_family(
-            "command-buffer-error", "command buffer error", COMMAND_BUFFER_FAILED, device_error=True
-        )
+        return of_family("command-buffer-error", "command buffer error", headline, device_error=True)
     words = cause[1]
     code = f"{int(cause[2], 16):x}" if cause[2] else f"{int(cause[3]):x}"
     family = "out-of-memory" if "Insufficient Memory" in words else "command-buffer-error"
@@ -118,7 +122,7 @@ def _command_buffer_error(report: str) -> Recognised:
     signature = f"command buffer error: {generalise(words)}" + (
         f" (code {code})" if "Internal" in words else ""
     )
-    return of_family(family, signature, f"{COMMAND_BUFFER_FAILED}: {words} (code {code})", device_error=True)
+    return of_family(family, signature, f"{headline}: {words} (code {code})", device_error=True)
 
 
 def _with_fixed_signature(output: str) -> Recognised | None:

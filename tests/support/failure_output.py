@@ -79,6 +79,36 @@ _GROUPS = {
         f"{NEW_LOCATION}:43:0: {SAME_TYPE}\nFatal Python error: Segmentation fault\n",
         f"{NEW_LOCATION}:9:0: error: 'anec.equal' op is not supported\n{NEW_LOCATION}:43:0: \n{SAME_TYPE}\n"
         "MPSGraphExecutable.mm:3561: failed assertion `Error: MLIR pass manager failed'\n",
+        f"{NEW_LOCATION}:43:0: {SAME_TYPE}\n"
+        "MPSGraphComputePackage.mm:180: failed assertion `expected a valid model URL'\n",
+    ],
+    ("committed", "metal-assert"): [
+        f"failed assertion _status < MTLCommandBufferStatusCommitted at line {line} in -[{owner} setEncoder:]"
+        for line, owner in [(316, "_MTLCommandBuffer"), (322, "IOGPUMetalCommandBuffer")]
+    ],
+    ("no pipeline", "metal-assert"): [
+        f"MPSLibrary.mm:504: failed assertion `unable to load function ndArrayConvolution2D{chip}.'"
+        for chip in ("A14", "A18", "")
+    ],
+    ("past the end", "nsexception"): [
+        "*** Terminating app due to uncaught exception 'NSRangeException', reason: "
+        f"'*** -[{array} objectAtIndex:]: index 3 beyond bounds [0 .. 2]'"
+        for array in ("__NSArrayM", "__NSArrayI", "__NSSingleObjectArrayI")
+    ],
+    ("segfault", "segfault"): [
+        "Segmentation fault: 11",
+        "[1]    402 segmentation fault  python a.py",
+        "Process finished with exit code 139 (interrupted by signal 11: SIGSEGV)",
+        "fish: Job 1, 'python a.py' terminated by signal SIGSEGV (Address boundary error)",
+    ],
+    ("channels", "not-implemented"): [
+        f"NotImplementedError: Output channels > 65536 not supported at the MPS device. {advice}"
+        for advice in ("", "As a temporary fix, you can set a variable.")
+    ],
+    ("gpu hang", "command-buffer-error"): [
+        COMMAND_BUFFER.format("Caused GPU Hang Error (00000003:kIOGPUCommandBufferCallbackErrorHang)"),
+        "Execution of the command buffer was aborted due to an error during execution. "
+        "Caused GPU Hang Error (IOAF code 3)",
     ],
     ("scatter index", "mlir-error"): [
         f"{NEW_LOCATION}:7:0: error: 'mps.scatter' op "
