@@ -7,6 +7,7 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.errors import InputError
 from mpsrepro.snippets.files import decode, read_file
 from mpsrepro.snippets.header import read_header
+from mpsrepro.snippets.limits import check_length
 from mpsrepro.snippets.syntax import describe, has_code, syntax_error
 
 
@@ -15,6 +16,7 @@ def script_file(path: Path, name: str) -> Repro:
 
 
 def script(source: str, name: str, path: Path | None = None) -> Repro:
+    check_length(source, name)
     if not has_code(source):
         raise InputError(f"{name} has no code" if source.strip() else f"{name} is empty: there is no code")
     if error := syntax_error(source):

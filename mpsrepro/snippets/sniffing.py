@@ -1,5 +1,6 @@
 """Is text with no telling file name a script, or a pasted report?"""
 
+import ast
 import re
 
 from mpsrepro.snippets.reports.scanning import CODE_START, is_comment_or_blank
@@ -32,9 +33,19 @@ def is_script(text: str) -> bool:
 
 def is_incomplete(source: str) -> bool:
     """Valid by its grammar, as a heading above bare code is, but sure to fail or to run nothing."""
-    missing = set() if "import *" in source else unbound_names([Statement(source)])
+    statement = Statement(source)
+    missing = set() if "import *" in source else unbound_names([statement])
     under_heading = missing and "Describe the bug" in source
-    return bool(missing & TAKEN_FOR_GRANTED or under_heading or LONE_METHOD.search(source))
+    only_words = bool(statement.nodes) and all(map(is_words, statement.nodes))
+    return bool(missing & TAKEN_FOR_GRANTED or under_heading or only_words or LONE_METHOD.search(source))
+
+
+def is_words(node: ast.stmt) -> bool:
+    """`Crashes`, `Error: abort`, or code between triple quotes."""
+    match node:
+        case ast.Expr(ast.Name() | ast.Constant(str())) | ast.AnnAssign(value=None):
+            return True
+    return False
 
 
 def is_at_prose(lines: list[str], error: SyntaxError) -> bool:

@@ -14,6 +14,7 @@ from mpsrepro.snippets import scripts
 from mpsrepro.snippets.catalogue import catalogue, catalogue_paths
 from mpsrepro.snippets.command import load_command
 from mpsrepro.snippets.files import NOTEBOOK_LIMIT, TEXT_LIMIT, decode, read_file, read_stdin
+from mpsrepro.snippets.limits import check_length
 from mpsrepro.snippets.sniffing import is_notebook, is_script
 
 STDIN = "<stdin>"
@@ -97,6 +98,7 @@ def load_text(data: bytes, name: str, path: Path | None) -> list[Repro]:
         text = decode(data, name)
     except InputError:  # What Python cannot read may still be a report.
         return load_document(data, name, path, is_notebook=False)
+    check_length(text, name)
     if is_script(text):
         return [scripts.script(text, name, path)]
     return load_document(data, name, path, is_notebook=False)

@@ -59,8 +59,9 @@ def test_a_thread_gives_the_same_repros_however_it_was_saved(save):
         ("import torch\nfor i in range(2):\nprint(torch.ones(i))\n", "syntax error on line 2"),
         ("```python\nprint(model(torch.ones(1)))\n```", "uses `model`, which the report never defines"),
         ("x\n" * 200_001, "limit of 200,000 lines"),
+        (">>> x = torch.ones(1)\n" * 20_001, "more lines of code than the limit of 20,000"),
     ],
-    ids=["output", "imports", "shell", "bracket", "indentation", "excerpt", "length"],
+    ids=["output", "imports", "shell", "bracket", "indentation", "excerpt", "length", "code"],
 )
 def test_a_report_with_nothing_to_run_says_why(report, message):
     with pytest.raises(InputError, match=re.escape(message)):

@@ -64,6 +64,12 @@ def test_a_bad_script_is_an_error_alone_and_unreadable_among_several(message, wr
     assert [repro.unreadable for repro in load_targets(["."])] == [str(raised.value), None]
 
 
+@pytest.mark.parametrize("text", ["Crashes\n", "Error: abort\n"])
+def test_words_that_happen_to_be_python_are_no_script(text, write):
+    with pytest.raises(InputError, match="found no code"):
+        load_targets([str(write("note.txt", text))])
+
+
 def test_syntax_of_a_newer_python_is_left_to_the_build():
     assert load(code="type Pair[T] = tuple[T, T]").folder == os.getcwd()
 

@@ -19,7 +19,7 @@ from mpsrepro.snippets.reports.roles import (
 from mpsrepro.snippets.reports.statement import Statement, unbound_names
 from mpsrepro.snippets.reports.uncalled import with_calls
 
-DEFAULT_DEVICE = Statement('device = "mps"  # The report does not define it.')
+DEVICE_NAMES = {"device", "DEVICE", "dev", "mps", "mps_device"}
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Thread:
         return completed(fragment, statements)
 
     def lacks_names(self, fragment: Fragment) -> bool:
-        names = self.needs[fragment] - self.imports.keys() - CUSTOMARY.keys() - {"device"}
+        names = self.needs[fragment] - self.imports.keys() - CUSTOMARY.keys() - DEVICE_NAMES
         return not all(self.provider(name, fragment) for name in names)
 
     def find_foundations(self, fragment: Fragment) -> list[Fragment]:
@@ -142,8 +142,9 @@ def is_worth_running(statements: list[Statement], form: Form) -> bool:
 
 def completed(fragment: Fragment, statements: list[Statement]) -> Script:
     missing = set() if "*" in dict(imported(statements)) else unbound_names(statements)
-    if missing == {"device"}:
-        return Script(fragment, [DEFAULT_DEVICE, *statements], None)
+    if missing <= DEVICE_NAMES:
+        devices = [Statement(f'{name} = "mps"  # The report does not define it.') for name in sorted(missing)]
+        return Script(fragment, [*devices, *statements], None)
     if missing and not has_import(fragment.statements):
         names = ", ".join(f"`{name}`" for name in sorted(missing))
         return Script(fragment, statements, f"the code uses {names}, which the report never defines", True)

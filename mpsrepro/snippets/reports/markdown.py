@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -14,6 +15,11 @@ CODE_AS_TAG = re.compile(r"(\s*```(?:python3? |py )?)\s*((?:import |from |>>>|[\
 HTML_COMMENT = re.compile(r"^ {0,3}<!--(?:(?!<!--).)*?-->", re.DOTALL | re.MULTILINE)
 HTML_CODE = re.compile(r"<(pre|code)\b[^<>]*>((?:(?!<\1).)*?)</\1>", re.DOTALL)
 HTML_TAG = re.compile(r"<summary>.{0,200}?</summary>|</?(details|code|p|br) ?/?>")
+ENTITY = re.compile(r"&(gt|lt|quot|amp|nbsp|#39|#x27);")
+QUOTES_AS_FENCE = re.compile(
+    r"^'''\w*(\n\s*(?:import |from \S+ import |>>> )(?:(?!''').)*\n)'''$", re.M | re.S
+)
+LINE_NUMBER = re.compile(r"\s*(\d{1,5})(?:[ \t:|]|$)")
 QUOTE_MARK = re.compile(r"^ {0,3}(> |>$)+")
 OUTER_TICKS = re.compile(r"(\s*)`+([^`]*)`*\s*|([^`]*)`+\s*")
 
@@ -37,7 +43,7 @@ def blocks(post: str) -> Iterator[Block]:
         if token.type == "fence" and token.map:
             start, stop = token.map
             yield Block(None, without_markup(lines[done:start]))
-            texts = token.content.removesuffix("\n").split("\n")
+            texts = without_numbers(token.content.removesuffix("\n").split("\n"))
             body = [
                 Line(line.number, text) for line, text in zip(lines[start + 1 : stop], texts, strict=False)
             ]
@@ -67,9 +73,17 @@ def mended_lines(post: str) -> list[Line]:
     return lines
 
 
+def without_numbers(texts: list[str]) -> list[str]:
+    """A listing that was copied from an editor with its line numbers."""
+    marks = [mark for text in texts if (mark := LINE_NUMBER.match(text))]
+    is_listing = len(marks) == len(texts) > 1 and all(int(b[1]) == int(a[1]) + 1 for a, b in pairwise(marks))
+    return [mark.string[mark.end() :] for mark in marks] if is_listing else texts
+
+
 def without_markup(lines: list[Line]) -> list[Line]:
-    text = HTML_CODE.sub(lambda code: html.unescape(code[2]), "\n".join(line.text for line in lines))
-    texts = HTML_TAG.sub("", text).split("\n")
+    text = HTML_TAG.sub("", HTML_CODE.sub(r"\2", "\n".join(line.text for line in lines)))
+    text = ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\xa0", " "), text)
+    texts = QUOTES_AS_FENCE.sub(r"\1", text).split("\n")
     return [Line(line.number, unquoted(text)) for line, text in zip(lines, texts, strict=False)]
 
 

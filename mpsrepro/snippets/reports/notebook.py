@@ -4,6 +4,7 @@ import msgspec
 
 from mpsrepro.data.repro import Repro
 from mpsrepro.errors import InputError
+from mpsrepro.snippets.limits import check_report
 from mpsrepro.snippets.reports.echo import with_last_echoed
 from mpsrepro.snippets.reports.imports import with_imports
 from mpsrepro.snippets.reports.magics import is_foreign_cell, without_magic
@@ -36,6 +37,7 @@ def notebook_repros(text: str, name: str) -> list[Repro]:
         cells = msgspec.json.decode(text, type=Notebook).cells
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{name} is not a Jupyter notebook of format 4: {error}") from error
+    check_report("\n".join(joined(cell.source) for cell in cells), name)
     statements: list[Statement] = []
     for number, cell in enumerate(cells, 1):
         if cell.cell_type == "code":

@@ -12,6 +12,7 @@ from mpsrepro.snippets.reports.shell import cut_commands
 from mpsrepro.snippets.reports.statement import unbound_names
 from mpsrepro.snippets.reports.transcript import read_session, session_spans
 from mpsrepro.snippets.reports.typography import plain_typography
+from mpsrepro.snippets.reports.variations import with_variations
 
 PYTHON_TAG = re.compile(r"i?py(thon)?3?|pycon|python-repl")
 NEVER_PYTHON = {"diff", "patch", "suggestion", "c", "cpp", "c++", "objc", "objective-c", "metal", "swift"}
@@ -23,7 +24,8 @@ ON_MPS = re.compile(r"""["']mps(:0)?["']""")
 
 def read_post(post: str) -> list[Fragment]:
     found = [fragment for block in blocks(plain_typography(post)) for fragment in read_block(block)]
-    return sorted((f for f in found if f.statements or f.problem), key=lambda fragment: fragment.line)
+    found = sorted((f for f in found if f.statements or f.problem), key=lambda fragment: fragment.line)
+    return with_variations(found, post)
 
 
 def read_inline_code(post: str) -> list[Fragment]:

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from mpsrepro.snippets.reports.statement import Statement, names_in
+from mpsrepro.snippets.reports.statement import Statement, names_in, unbound_names
 
 IMPORTS = (ast.Import, ast.ImportFrom)
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -12,6 +12,7 @@ REPR_CALLS = re.compile(
     r"tensor|array|Parameter|MaskedTensor|device|(np|numpy)\.(float|u?int|complex)\d+"
     r"|torch\.(Size|return_types\.\w+)"
 )
+BARE_TENSOR = re.compile(r"(?<![\w.])tensor\(")
 REPR_WORDS = re.compile(r"nan|inf|torch|np|bool|(float|u?int|complex)\d+")
 SETTINGS = re.compile(r"set_\w+|\w*seed\w*|use_\w+|putenv|filterwarnings|simplefilter")
 QUERIES = re.compile(
@@ -78,7 +79,14 @@ def without_results(statements: list[Statement]) -> list[Statement]:
     for statement in statements:
         if any(isinstance(node, (*IMPORTS, *FUNCTIONS, ast.ClassDef)) for node in statement.nodes):
             callables |= {"tensor", "array"} if "import *" in statement.text else statement.binds
-    return [statement for statement in statements if not is_result(statement, callables)]
+    results = {statement for statement in statements if is_result(statement, callables)}
+    # `x = tensor([1.])` is an input, if the code has no other `x`.
+    lacking = unbound_names(s for s in statements if s not in results) if results else set()
+    return [
+        Statement(BARE_TENSOR.sub("torch.tensor(", s.text)) if s in results else s
+        for s in statements
+        if s not in results or (s.binds & lacking and "tensor" in s.reads)
+    ]
 
 
 def is_setting(statement: Statement) -> bool:

@@ -19,6 +19,7 @@ CODE_START = re.compile(
 BLOCK_START = re.compile(r"(async |def |class |for |while |if |with |try\b|match |@)")
 CLAUSE = re.compile(r"(else|elif|except|finally)\b.*:")
 PRINTED = re.compile(r"(?<![\w.])(tensor|array)\(|torch\.return_types|grad_fn=<|\d\.? +-?\d|\]:? *[A-Z:]")
+PRINTED_MODULE = re.compile(r"\w+\(\n\s*\([\w-]+\): ")
 LABELLED = re.compile(r"[^=]*\) *=[^=]|[\w.]+ *= *[-\d][\w.%-]*,? +\w+ *[=:]|.*[)\]] +(->|=>|-->) ")
 """`max(diff) = 3`, `loss = 0.5, step = 2` or `x.sum() -> 0`."""
 
@@ -81,6 +82,8 @@ def is_meant_as_code(text: str) -> bool:
     """For text that does not parse: is it broken code, and not prose or output?"""
     first = re.sub(STRING, '""', text.partition("\n")[0]).partition("#")[0].strip()
     if not CODE_START.match(first) or PRINTED.search(first) or LABELLED.match(first):
+        return False
+    if PRINTED_MODULE.match(text):
         return False
     pairs = re.findall(r"(?<![\w.])(?=([^\W\d]\w*)\)?,? ([^\W\d]\w*))", first)
     return all(keyword.iskeyword(left) or keyword.iskeyword(right) for left, right in pairs)

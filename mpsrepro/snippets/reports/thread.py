@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from mpsrepro.data.repro import Header, Repro
 from mpsrepro.errors import InputError
 from mpsrepro.snippets.header import read_header
+from mpsrepro.snippets.limits import check_report
 from mpsrepro.snippets.reports.duplicates import without_duplicates
 from mpsrepro.snippets.reports.fragment import Fragment
 from mpsrepro.snippets.reports.linking import Script, Thread
@@ -16,7 +17,6 @@ from mpsrepro.snippets.reports.reading import read_inline_code, read_post
 from mpsrepro.snippets.reports.statement import join_script
 from mpsrepro.snippets.reports.version_hint import torch_version
 
-LINE_LIMIT = 200_000
 FRAGMENT_LIMIT = 1000
 
 
@@ -31,9 +31,8 @@ class Post:
 def report_repros(posts: Sequence[Post], context: Sequence[Post] = ()) -> list[Repro]:
     """`context` is the earlier posts that these may build on. Never empty."""
     name = posts[0].name
-    everything = [*context, *posts]
-    if sum(post.text.count("\n") for post in everything) > LINE_LIMIT:
-        raise InputError(f"{name} is longer than the limit of {LINE_LIMIT:,} lines")
+    everything = "\n".join(post.text for post in [*context, *posts])
+    check_report(everything, name)
     found = scripts_of(posts, context, read_post)
     if all(script.is_excerpt for _, script in found):
         found += scripts_of(posts, context, read_inline_code)
@@ -44,7 +43,7 @@ def report_repros(posts: Sequence[Post], context: Sequence[Post] = ()) -> list[R
         raise InputError(
             f"no code in the report can run: {post.name}:{script.fragment.line}: {script.problem}"
         )
-    hint = torch_version("\n".join(post.text for post in everything))
+    hint = torch_version(everything)
     return named_apart([as_repro(script, post, hint) for post, script in found if not script.is_excerpt])
 
 

@@ -1,4 +1,4 @@
-"""Sessions at the `>>>` and IPython prompts."""
+"""Sessions at the prompts of Python, IPython and the debugger."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,11 +13,13 @@ from mpsrepro.snippets.reports.scanning import dedented, statement_end
 from mpsrepro.snippets.reports.statement import Statement
 from mpsrepro.snippets.syntax import syntax_error
 
-PROMPT = re.compile(r"\s*(?:>>>|In ?\[[\d *]*\]:)(?: |$|(?=\w))")
+PROMPT = re.compile(r"\s*(?:(?:>>>|In ?\[[\d *]*\]:)(?: |$|(?=\w))|>> |(?:\(Pdb\)|ipdb>) (?:pp? (?=\w))?)")
 CONTINUATION = re.compile(r"\s*\.{3,}:?(?: |$)")
 CELL_END = re.compile(r"\s*(Out ?\[|$)")
 BANNER = re.compile(r"\s*Python \d\.\d+\.\d+")
 TYPO = re.compile(r"\s*(NameError|SyntaxError|IndentationError)\b")
+RAISED = re.compile(r"\s*[\w.]*(Error|Exception): ")
+DIED = re.compile(r"failed assertion|Abort trap|(zsh:|\d) (abort|bus error)|[Ss]egmentation fault|LLVM ERROR")
 LEAVING = re.compile(r"(exit|quit)(\(\))?")
 
 
@@ -49,11 +51,13 @@ def read_session(lines: Sequence[Line]) -> Fragment:
 
 
 def typed_lines(lines: Sequence[Line]) -> Iterator[Line]:
-    """What was typed, less the slips that the session went on from."""
+    """What was typed, less the slips that the session went on from, and errors that would hide its crash."""
     prompts = [index for index, line in enumerate(lines) if PROMPT.match(line.text)]
+    death = max((index for index, line in enumerate(lines) if DIED.search(line.text)), default=-1)
     for start, stop in pairwise([*prompts, len(lines)]):
         typed = entry(lines[start:stop])
-        if not any(TYPO.match(line.text) for line in lines[start + len(typed) : stop]):
+        slip = RAISED if stop <= death else TYPO
+        if not any(slip.match(line.text) for line in lines[start + len(typed) : stop]):
             yield from (Line(line.number, without_magic(line.text)) for line in typed)
 
 

@@ -1,6 +1,7 @@
 """Call the tests that a snippet only defines: otherwise it would pass without having run."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from mpsrepro.snippets.reports.roles import called_name, does_work
@@ -46,9 +47,19 @@ def with_calls(statements: list[Statement]) -> list[Statement]:
             t: call for node in unused if isinstance(node, ast.ClassDef) for t, call in method_calls(node)
         }
     if not calls:
-        return statements
+        return (
+            with_case([Statement(f"self = {CASE}()"), *statements])
+            if is_method_body(statements)
+            else statements
+        )
     definitions = [undecorated(statement, calls) for statement in statements]
     return with_case([*definitions, *split_script("\n".join(["", "", *lines, *calls.values()]))])
+
+
+def is_method_body(statements: list[Statement]) -> bool:
+    """Lines of a test that need nothing of `self` but its assertions."""
+    used = [name for statement in statements for name in re.findall(r"\bself\b\.?(\w*)", statement.text)]
+    return "self" in unbound_names(statements) and all(name.startswith("assert") for name in used)
 
 
 def function_calls(functions: list[ast.FunctionDef], *, nothing_runs: bool) -> Calls:
@@ -80,7 +91,10 @@ def call_of(test: ast.FunctionDef, name: str, usual: dict[str, str]) -> str | No
     if not set(parameters(test)) <= values.keys():
         return None
     lines = [f"for {targets} in {listed}:" for targets, listed in loops.items()]
-    lines.append(f"{name}({', '.join(values[parameter] for parameter in parameters(test))})")
+    arguments = [values[parameter] for parameter in parameters(test)]
+    if "device" in [argument.arg for argument in test.args.args[len(arguments) :]]:
+        arguments.append(f"device={values['device']}")  # Its default may be the CPU.
+    lines.append(f"{name}({', '.join(arguments)})")
     return "\n".join("    " * depth + line for depth, line in enumerate(lines))
 
 
