@@ -155,8 +155,8 @@ def _as_json(draft: Draft, case: Case, evidence: Evidence, saved: Sequence[Path]
         **to_builtins(draft),
         "script": evidence.exhibit.repro.source or None,
         "test": evidence.test,
-        "diagnosis": to_builtins(case.diagnosis),
-        "notes": case.warnings,
+        "diagnosis": to_builtins(case.diagnosis.reworded(case.redactor.text)),
+        "notes": list(map(case.redactor.text, case.warnings)),
         "files": list(map(str, saved)),
     }
 

@@ -9,8 +9,8 @@ from mpsrepro.probe.devices import kind_of
 from mpsrepro.trial.same_failure import same_failure
 from mpsrepro.trial.watched import was_watched
 
-Elsewhere = Literal["passes", "always-fails", "unknown"]
-"""What other builds of torch do with the repro."""
+Elsewhere = Literal["passed-before", "passes", "always-fails", "unknown"]
+"""What other builds of torch do with the repro. With `passes`, only newer ones do."""
 
 _LIMITS = {
     "float64": "It has no float64 or complex128.",
@@ -22,7 +22,8 @@ _SET_UP_WRONGLY = {"duplicate-openmp", "objc-fork-safety"}
 _MIXED_DEVICES = re.compile(
     r"Placeholder storage has not been allocated|to be on the same device|must be on the same device"
     r"|device type tensor to numpy|Input type \(\S+\) and weight type \(\S+\) should be the same"
-    r"|is on cpu,? (but )?expected|Expected a '\w+' device type for generator"
+    r"|is on (cpu|CPU),? (but )?expected|on the same device as the indexed"
+    r"|Expected a '\w+' device type for generator"
 )
 _RAISED_BY_ANYONE = {"assertion", "exception", "exit-status", "missing-api"}
 _PYTORCHS_OWN = {"internal-assert", "mpsgraph-assert", "mpsndarray-assert", "metal-assert", "mlir-error"}
@@ -31,8 +32,13 @@ _PYTORCHS_OWN = {"internal-assert", "mpsgraph-assert", "mpsndarray-assert", "met
 def blame(failure: Outcome, control: Outcome | None, elsewhere: Elsewhere) -> tuple[Culprit, str]:
     """`control` is the repro's unwatched run on the CPU, if one was made."""
     culprit, reason = _on_cpu(failure) if is_on_cpu(failure) else _on_accelerator(failure, control)
-    if culprit == "unclear" and elsewhere == "passes":
+    passes_elsewhere = elsewhere in ("passed-before", "passes")
+    if culprit == "unclear" and passes_elsewhere:
         return "pytorch", "It passes on another build of torch."
+    if culprit == "mps-limit" and elsewhere == "passed-before":
+        return "pytorch", "MPS could do it on an older build of torch."
+    if culprit == "program" and passes_elsewhere and failure.family not in ("missing-api", *_SET_UP_WRONGLY):
+        return "unclear", f"{reason} But it passes on another build, so torch changed, on purpose or not."
     only_on_mps = kind_of(failure.device or "") == "mps" and not (control and same_failure(failure, control))
     if culprit == "pytorch" and elsewhere == "always-fails" and only_on_mps:
         return "macos", (
@@ -107,8 +113,17 @@ def _is_shown_wrong(failure: Outcome) -> bool:
 def _fails_there_too(failure: Outcome, control: Outcome) -> bool:
     if control.verdict == "timeout":  # the CPU may just be slower
         return failure.verdict == "timeout" and failure.op is None
-    rejects_the_line = control.verdict == "error" and failure.verdict == "crash" and bool(failure.line)
-    return same_failure(failure, control) or (rejects_the_line and failure.line == control.line)
+    if same_failure(failure, control) and failure.signature == control.signature:
+        return True
+    rejects_the_call = control.verdict == "error" and control.family != "not-implemented"
+    return _same_place(failure, control) and (rejects_the_call or same_failure(failure, control))
+
+
+def _same_place(failure: Outcome, control: Outcome) -> bool:
+    """Not by the repro's line: all of a program runs within its one call of `main()`."""
+    frames = [*failure.stack, *(failure.findings[0].stack if failure.op and failure.findings else ())]
+    places = {(frame.function, frame.line) for frame in frames}
+    return any((frame.function, frame.line) in places for frame in control.stack[-1:])
 
 
 def _gets_further(failure: Outcome, control: Outcome) -> bool:

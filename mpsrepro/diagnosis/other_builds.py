@@ -51,10 +51,15 @@ class History(Struct, frozen=True, kw_only=True):
     @property
     def elsewhere(self) -> Elsewhere:
         if self.having("passes"):
-            return "passes"
+            return "passed-before" if self.is_regression else "passes"
         series = {tried.version.release[:2] for tried in self.having("fails")}
         searched = self.bisect is not None and self.bisect.status == "always-fails"
         return "always-fails" if searched or len(series) >= _SERIES_FOR_EVERY_TORCH else "unknown"
+
+    @property
+    def is_regression(self) -> bool:
+        last = max((tried.version for tried in self.having("fails")), default=None)
+        return any(last and tried.version < last for tried in self.having("passes"))
 
     @property
     def fixed_in(self) -> list[Tried]:

@@ -1,8 +1,9 @@
 """What diagnosing gives."""
 
+from collections.abc import Callable
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Culprit = Literal["mps-limit", "program", "macos", "pytorch", "unclear"]
 
@@ -32,3 +33,10 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     @property
     def summary(self) -> str:
         return f"{HEADLINES[self.kind]} {self.reason}"
+
+    def reworded(self, change: Callable[[str], str]) -> "Diagnosis":
+        """With `change` made to each text that may quote the repro."""
+        workarounds = (
+            structs.replace(each, code=each.code and change(each.code)) for each in self.workarounds
+        )
+        return structs.replace(self, reason=change(self.reason), workarounds=tuple(workarounds))

@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 
+from msgspec import structs
+
 from mpsrepro import __version__
 from mpsrepro.errors import InputError
 from mpsrepro.report.evidence import Evidence
@@ -47,7 +49,7 @@ def issue(evidence: Evidence, markdown: Markdown) -> Iterator[str | None]:
     yield COMMENTARY_BEGINS
     yield from symptoms(evidence.exhibit.outcome, markdown)
     yield _rate(evidence)
-    yield from _section("Conditions", _conditions(evidence.exhibit, markdown))
+    yield from _section("Conditions", _conditions(evidence, markdown))
     yield from _section("Other ops, dtypes and layouts", sweep_account(evidence.sweep, markdown))
     yield from _section("Builds", _builds(evidence, markdown))
     yield from _section("Workaround", _workaround(evidence, markdown))
@@ -124,8 +126,11 @@ def _rate(evidence: Evidence) -> str | None:
     return f"**Flaky:** {subject} failed in {share}, each in a new process."
 
 
-def _conditions(exhibit: Exhibit, markdown: Markdown) -> Iterator[str]:
-    reduction = exhibit.reduction
+def _conditions(evidence: Evidence, markdown: Markdown) -> Iterator[str]:
+    reduction = evidence.exhibit.reduction
+    if reduction and is_flaky(evidence.failure):  # Its rate says more than "needs many calls".
+        steady = tuple(each for each in reduction.conditions if each.axis != "chance")
+        reduction = structs.replace(reduction, conditions=steady)
     if reduction is None or reduction.summary is None:
         return
     yield markdown.prose(f"It {reduction.summary}.")

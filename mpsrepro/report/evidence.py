@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
@@ -37,14 +37,19 @@ def choose_exhibit(
 ) -> Exhibit | None:
     """The first that fails under plain `python` by itself, or else the nearest to that."""
     exhibitor = Exhibitor(lab, repro, failure, redactor)
+    stored = stored if stored and _is_of(stored, failure) else None
 
     def candidates() -> Iterator[Exhibit | None]:
-        if reduce and stored and _is_of(stored, failure):
+        if reduce and stored:
             yield exhibitor.reduced(stored)
         if reduce:
             with suppress(NotReduced):
                 yield exhibitor.reduced(reduce_repro(lab, repro, failure))
-        yield exhibitor.original()
+        original = exhibitor.original()
+        # What an earlier `reduce` found of the conditions holds for the whole script too.
+        if original and stored and original.kind != "reduced":
+            original = structs.replace(original, reduction=stored)
+        yield original
         if not reduce and found_by_watching(failure) and (reduction := reduce_op(lab, failure)):
             yield exhibitor.reduced(reduction)  # the program's own tensors were too large to paste
 

@@ -172,7 +172,7 @@ class Inquiry:
             if each.verdict == "pass"
         ]
         what = (
-            f"passed {' and '.join(passes)}"
+            f"passed {' and '.join(dict.fromkeys(passes))}"
             if passes
             else f"could not be tested ({next(iter(looks.values())).message})"
         )

@@ -14,16 +14,9 @@ from mpsrepro.report.title import topic_words
 from mpsrepro.trial.watched import found_by_watching
 
 _MOST_LINES = 80
-_IN_SCOPE = (
-    "import numpy as np",
-    "import torch",
-    "import torch.nn as nn",
-    "import torch.nn.functional as F",
-    "from torch import nn",
-)
 # PyTorch's own TestCase needs packages that a build may lack, so this stands in for its comparison.
 _HARNESS = """\
-{imports}
+import torch
 
 class TestMPS:
     def assertEqual(self, actual, expected, **tolerances):
@@ -35,18 +28,16 @@ TestMPS().{name}()
 
 
 def regression_test(lab: Lab, exhibit: Exhibit, failure: Outcome) -> str | None:
-    """A method of a `TestCaseMPS`."""
+    """A method of a `TestCaseMPS`, which takes nothing for granted but `torch`."""
     if not exhibit.stands_alone or found_by_watching(exhibit.outcome) or failure.verdict == "leak":
         return None
     body = _body(exhibit)
     if body is None or body.count("\n") > _MOST_LINES:
         return None
-    name = "_".join(
-        ["test", *re.findall(r"[a-z\d]+", " ".join(topic_words(exhibit.outcome)) or "regression")]
-    )
+    topic = " ".join(topic_words(exhibit.outcome, exhibit.reduction)) or "regression"
+    name = "_".join(["test", *re.findall(r"[a-z\d]+", topic)])
     method = f"def {name}(self):\n{textwrap.indent(body.rstrip(), '    ')}\n"
-    imports = "\n".join(line for line in _IN_SCOPE if "numpy" not in line or "np." in body)
-    source = _HARNESS.format(imports=imports, method=textwrap.indent(method, "    "), name=name)
+    source = _HARNESS.format(method=textwrap.indent(method, "    "), name=name)
     lab.say("running the regression test")
     outcome = clearest_failure(
         lab, structs.replace(exhibit.repro, source=source), failure, device=None, env={}
@@ -57,7 +48,8 @@ def regression_test(lab: Lab, exhibit: Exhibit, failure: Outcome) -> str | None:
 def _body(exhibit: Exhibit) -> str | None:
     reduction = exhibit.reduction
     if reduction and reduction.test_body and not reduction.files:
-        return reduction.test_body
+        imports = re.findall(r"^(?:import (?!torch$)|from ).*", reduction.script, re.MULTILINE)
+        return "\n".join([*imports, reduction.test_body])
     try:
         tree = _AsTest().visit(ast.parse(exhibit.repro.source))
     except (SyntaxError, RecursionError):  # the build's Python may be newer than ours
@@ -69,7 +61,7 @@ def _statements(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     for statement in body:
         if isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'":
             yield from statement.body
-        elif ast.unparse(statement) not in _IN_SCOPE and not _is_docstring(statement):
+        elif ast.unparse(statement) != "import torch" and not _is_docstring(statement):
             yield statement
 
 

@@ -39,7 +39,9 @@ def _expected(outcome: Outcome, finding: Finding | None) -> str:
     if outcome.verdict != "mismatch":
         return _EXPECTED.get(outcome.verdict, "it runs to its end")
     if finding is None:
-        return "the same output each time" if outcome.family == "printed" else "the script's assertion holds"
+        if outcome.family == "printed":
+            return "the same output whether or not the device is synchronised after each op"
+        return "the script's assertion holds"
     if finding.kind in ("outside", "input"):
         return "the op changes only the elements that it is asked to write"
     return f"the same result as on {'contiguous copies of the inputs' if is_on_cpu(outcome) else 'the CPU'}"
@@ -49,6 +51,8 @@ def _actual(outcome: Outcome, finding: Finding | None, markdown: Markdown) -> st
     at_line = f" at line {outcome.line}" if outcome.line else ""
     if outcome.verdict == "crash":
         return f"the process dies of {markdown.prose(outcome.signal or 'a signal')}{at_line}."
+    if outcome.verdict == "timeout":
+        return f"it is {(outcome.message or 'still running').removesuffix(' (--timeout)')}{at_line}."
     if finding and outcome.verdict == "mismatch":
         sentence = f"{markdown.code(finding.op.name)} {markdown.prose(finding.summary)}"
         return sentence + (f", and also {markdown.prose(finding.also)}." if finding.also else ".")

@@ -2,12 +2,13 @@
 
 import re
 
-from mpsrepro.data.outcome import Outcome, TensorLayout
+from mpsrepro.data.outcome import Op, Outcome, TensorLayout
 from mpsrepro.diagnosis.other_builds import History
 from mpsrepro.diagnosis.result import Diagnosis
 from mpsrepro.diagnosis.workarounds import short_name
 from mpsrepro.probe.devices import kind_of
 from mpsrepro.probe.layouts import view_of
+from mpsrepro.reduce.result import Reduction
 from mpsrepro.report.privacy import Redactor
 
 _LONGEST_GIST = 100
@@ -22,11 +23,11 @@ _BY_FINDING = {
 }
 
 
-def title_for(outcome: Outcome, redactor: Redactor, *, flaky: bool) -> str:
+def title_for(outcome: Outcome, reduction: Reduction | None, redactor: Redactor, *, flaky: bool) -> str:
     """Such as `[MPS] cumsum aborts on a strided int32 tensor`."""
     prefix, sometimes = f"[{kind_of(outcome.device or 'cpu').upper()}]", "sometimes " * flaky
     if outcome.op and outcome.family != "float64":
-        text = f"{short_name(outcome.op)} {sometimes}{_symptom(outcome)}{_operands(outcome)}"
+        text = f"{short_name(outcome.op)} {sometimes}{_symptom(outcome)}{_operands(outcome, reduction)}"
     elif outcome.verdict in _BY_VERDICT or outcome.family == "printed":
         text = f"A script {sometimes}{_symptom(outcome)}"
     else:
@@ -36,15 +37,12 @@ def title_for(outcome: Outcome, redactor: Redactor, *, flaky: bool) -> str:
     return " ".join([prefix, *re.sub(r"[^\w .,:;()'=/+-]|--+", " ", text).split()])
 
 
-def topic_words(outcome: Outcome) -> list[str]:
+def topic_words(outcome: Outcome, reduction: Reduction | None) -> list[str]:
     """The op, and what is special about its input."""
-    telling = _telling_input(outcome)
-    return [short_name(outcome.op), *(_adjectives(telling) if telling else [])] if outcome.op else []
+    return [short_name(outcome.op), *_adjectives(outcome.op, reduction)] if outcome.op else []
 
 
 def labels_for(outcome: Outcome, diagnosis: Diagnosis, history: History) -> list[str]:
-    broke_in = min((tried.version for tried in history.having("fails")), default=None)
-    worked_before = any(broke_in and tried.version < broke_in for tried in history.having("passes"))
     edges = history.bisect.edges if history.bisect else ()
     labels = {
         f"module: {kind_of(outcome.device or 'cpu')}": True,
@@ -52,7 +50,7 @@ def labels_for(outcome: Outcome, diagnosis: Diagnosis, history: History) -> list
         "module: correctness (silent)": outcome.verdict == "mismatch",
         "module: memory usage": outcome.verdict in ("leak", "memory"),
         "module: error checking": outcome.verdict == "crash" and diagnosis.kind == "program",
-        "module: regression": worked_before or any(edge.direction == "regression" for edge in edges),
+        "module: regression": history.is_regression or any(edge.direction == "regression" for edge in edges),
         "module: third_party": diagnosis.kind == "macos",
     }
     return [label for label, applies in labels.items() if applies]
@@ -73,25 +71,25 @@ def _symptom(outcome: Outcome) -> str:
     return _BY_VERDICT.get(outcome.verdict, "gives other values unless the device is synchronised")
 
 
-def _operands(outcome: Outcome) -> str:
-    telling = _telling_input(outcome)
-    if telling is None or outcome.op is None:
+def _operands(outcome: Outcome, reduction: Reduction | None) -> str:
+    words = _adjectives(outcome.op, reduction) if outcome.op else []
+    if not words or outcome.op is None:
         return ""
     if outcome.family == "not-implemented":
-        return f" for {telling.dtype}" * ("<dtype>" in (outcome.signature or ""))
+        return f" for {words[-1]}" * ("<dtype>" in (outcome.signature or ""))
     dtypes = list(dict.fromkeys(each.dtype for each in outcome.op.inputs))
-    if len(dtypes) == 2 and not _layout(telling):
+    if len(dtypes) == 2 and len(words) == 1:
         return f" on {' and '.join(dtypes)} tensors"
-    words = " ".join(_adjectives(telling))
-    return f" on {'an' if words[0] in 'aeio' else 'a'} {words} tensor"
+    return f" on {'an' if words[0][0] in 'aeio' else 'a'} {' '.join(words)} tensor"
 
 
-def _telling_input(outcome: Outcome) -> TensorLayout | None:
-    return min(outcome.op.inputs if outcome.op else (), key=lambda each: not _layout(each), default=None)
-
-
-def _adjectives(tensor: TensorLayout) -> list[str]:
-    return [word for word in (_layout(tensor), tensor.dtype) if word]
+def _adjectives(op: Op, reduction: Reduction | None) -> list[str]:
+    """The layout and dtype of the oddest input. No layout is blamed that was seen not to matter."""
+    axes = {condition.axis for condition in reduction.conditions} if reduction else set()
+    odd = next(filter(_layout, op.inputs), None)
+    if odd and (not axes or "layout" in axes or 0 in odd.shape):
+        return [_layout(odd), odd.dtype]
+    return [each.dtype for each in op.inputs[:1]]
 
 
 def _layout(tensor: TensorLayout) -> str:

@@ -14,7 +14,7 @@ from mpsrepro.report.draft import write_draft
 from mpsrepro.report.inquiry import Inquiry, Request
 from mpsrepro.trial.local import LocalRunner
 
-FAULTS = ("unary_abort", "clamp_strided", "missing_kernel", "sinc_by_chance", "slightly_off")
+FAULTS = ("unary_abort", "clamp_strided", "missing_kernel", "sinc_by_chance", "slightly_off", "late_error")
 
 
 class Desk:

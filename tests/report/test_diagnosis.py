@@ -1,4 +1,5 @@
 import pytest
+from msgspec import structs
 
 from mpsrepro.data.outcome import Frame, Op, Outcome
 from mpsrepro.data.progress import no_progress
@@ -32,6 +33,7 @@ def diagnosed(desk, code):
             "mps-limit",
             ["torch.ones(3, dtype=torch.float32, device='mps')"],
         ),
+        ("torch.ones(3, device='mps').take(torch.tensor([5], device='mps'))\nprint()", "program", []),
         ("x = torch.ones(3, 2, device='mps')\nx @ x", "program", []),
         ("assert torch.ones(3, device='mps').sum() == 4", "program", []),
         ("torch.ones(3, device='mps').numpy()", "program", []),
@@ -52,6 +54,7 @@ def outcome(verdict, line=3, device="mps", **fields):
     return Outcome(repro="bug.py", verdict=verdict, device=device, line=line, stack=stack, **fields)
 
 
+IN_A_LIBRARY = Frame(file="lib.py", line=70, function="load")
 SEGFAULT = {"signal": "SIGSEGV", "family": "segfault", "signature": "SIGSEGV"}
 CRASH = outcome("crash", op=Op(name="aten.mm.default"), **SEGFAULT)
 
@@ -62,6 +65,8 @@ CRASH = outcome("crash", op=Op(name="aten.mm.default"), **SEGFAULT)
         (outcome("pass"), "unknown", "pytorch"),
         (outcome("pass"), "always-fails", "macos"),
         (outcome("error"), "always-fails", "program"),
+        (outcome("error", family="not-implemented"), "unknown", "unclear"),
+        (structs.replace(outcome("error"), stack=(*CRASH.stack, IN_A_LIBRARY)), "unknown", "unclear"),
         (outcome("error", line=4), "unknown", "pytorch"),
         (outcome("error", line=2), "unknown", "unclear"),
         (outcome("crash", **SEGFAULT), "unknown", "pytorch"),
@@ -73,6 +78,20 @@ CRASH = outcome("crash", op=Op(name="aten.mm.default"), **SEGFAULT)
 )
 def test_what_the_control_run_says_of_a_crash(control, elsewhere, kind):
     assert blame(CRASH, control, elsewhere)[0] == kind
+
+
+@pytest.mark.parametrize(
+    ("device", "family", "elsewhere", "kind"),
+    [
+        ("mps", "not-implemented", "passes", "mps-limit"),
+        ("mps", "not-implemented", "passed-before", "pytorch"),
+        ("cpu", "exception", "unknown", "program"),
+        ("cpu", "exception", "passed-before", "unclear"),
+        ("cpu", "missing-api", "passes", "program"),
+    ],
+)
+def test_what_other_builds_say_of_an_error(device, family, elsewhere, kind):
+    assert blame(outcome("error", device=device, family=family), None, elsewhere)[0] == kind
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,9 @@ def test_a_print_only_mismatch_becomes_an_assertion_and_a_test(desk):
     assert "def test_clamp_transposed_float32(self):" in report.body
     assert fed_back(desk, report, watch="off").verdict == "mismatch"
     assert fed_back(desk, report).op.name == "aten.clamp.default"
+    whole = desk.report(desk.repro(PRINT_ONLY), reduce=False).body
+    assert PRINT_ONLY in whole
+    assert "transposed strides; passes when contiguous" in whole
 
 
 def test_without_reducing_the_script_is_kept_and_gains_a_check_with_its_data_inside(desk):

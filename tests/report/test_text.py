@@ -7,8 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from mpsrepro.data.outcome import Op, Outcome, TensorLayout
+from mpsrepro.reduce.result import Condition, Reduction
 from mpsrepro.report.markdown import Markdown, table
 from mpsrepro.report.privacy import Redactor
+from mpsrepro.report.title import title_for
 
 PIECES = [
     "```",
@@ -87,6 +90,18 @@ def test_words_make_no_markup_and_mention_nobody(redactor, text):
 )
 def test_private_things_are_replaced(redactor, text, public):
     assert redactor.text(text) == public
+
+
+@pytest.mark.parametrize(("axis", "operand"), [("layout", "an expanded float32"), ("argument", "a float32")])
+def test_a_title_blames_only_a_layout_that_matters(redactor, axis, operand):
+    tensor = TensorLayout(dtype="float32", shape=(4,), stride=(0,), offset=0)
+    op = Op(name="aten.softplus.default", inputs=(tensor,))
+    outcome = Outcome(repro="bug.py", verdict="crash", signal="SIGABRT", device="mps", op=op)
+    conditions = (Condition(axis=axis, needs="", otherwise=""),)
+    reduction = Reduction(script="", outcome=outcome, method="op", conditions=conditions)
+    assert (
+        title_for(outcome, reduction, redactor, flaky=False) == f"[MPS] softplus aborts on {operand} tensor"
+    )
 
 
 def test_a_script_keeps_its_meaning(redactor):
