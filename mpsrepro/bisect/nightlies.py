@@ -25,7 +25,12 @@ def follow_into_nightlies(stages: Stages, edge: Edge) -> Edge:
     if low is None or high is None or low == high:
         return edge
     if stages.request.stop_at == "release":
-        return _standing(edge, low, high)
+        notes = (
+            ["--stop-at release leaves out the nightlies between them."]
+            if day_of(low) or day_of(high)
+            else []
+        )
+        return _standing(edge, low, high, *notes)
     if low.release[:2] == high.release[:2] and not low.is_prerelease:
         note = f"The change is on the release branch of {low.major}.{low.minor}, which has no nightlies."
         return _standing(edge, low, high, note)

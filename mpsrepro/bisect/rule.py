@@ -11,6 +11,7 @@ from mpsrepro.trial.same_failure import same_failure
 from mpsrepro.trial.watched import found_by_watching, was_watched
 
 Sighting = Literal["shown", "absent", "unclear"]
+_LIBRARY_REFUSES = re.compile(r"\b(requires?|needs?) (py)?torch\W*(version\W*)?\d", re.IGNORECASE)
 
 
 class Rule(Struct, frozen=True):
@@ -31,6 +32,8 @@ class Rule(Struct, frozen=True):
             return self._judge_output(self.match, outcome)
         if not outcome.failed:
             return "unclear" if self.needs_watching and not was_watched(outcome) else "absent"
+        if outcome.verdict != "crash" and _LIBRARY_REFUSES.search(outcome.message or ""):
+            return "unclear"
         if self.any_failure or not self.wanted or any(self._same(outcome, w) for w in self.wanted):
             return "shown"
         # The untouched run passed, and that is where this bug would have shown.

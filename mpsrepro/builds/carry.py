@@ -14,6 +14,7 @@ from packaging.version import Version
 from mpsrepro.builds.fingerprint import editable_project
 from mpsrepro.builds.interpreter import Interpreter
 from mpsrepro.builds.packages import Package, packages_in
+from mpsrepro.builds.refusals import stand_ins
 from mpsrepro.builds.ties import COMPANIONS, is_gpu_library, numpy_for
 
 _TORCH_FOLDERS = {"torch", "torchgen", "functorch", "caffe2"}
@@ -35,9 +36,10 @@ class Cargo:
     """What goes along from the user's environment to a stored torch, run by `python`."""
 
     def __init__(self, users: Interpreter, site: Path, python: Interpreter) -> None:
-        self._users, self._site = users, site
+        self._users, self._site, self._python = users, site, python
         self.torch = packages_in([site])["torch"]
         theirs = packages_in(users.path)
+        self._users_torch = theirs.get("torch")
         same_torch = "torch" in theirs and theirs["torch"].version == self.torch.version
         tied = {name for name in theirs if self._is_tied(theirs[name], same_torch)}
         free = [package for name, package in theirs.items() if name not in tied]
@@ -65,12 +67,17 @@ class Cargo:
         return [*path, *map(str, hooked), str(self._site)]
 
     def fill(self, environment: Path) -> None:
-        self._link_packages(next(environment.glob("lib/python*/site-packages")))
+        site = next(environment.glob("lib/python*/site-packages"))
+        # The bound in the user's own project is what `uv add torch` wrote, so editable packages never refuse.
+        libraries = [package for name, package in self.linked.items() if name not in self.projects]
+        refusing = stand_ins(libraries, self._python, self.torch, self._users_torch)
+        for name, source in refusing.items():
+            (site / name).with_suffix(".py").write_text(source, encoding="utf-8")
+        self._link_packages(site, self._taken_names().union(refusing))
         for package in self._with_scripts:
             _write_scripts(package, environment / "bin")
 
-    def _link_packages(self, site: Path) -> None:
-        taken = self._taken_names()
+    def _link_packages(self, site: Path, taken: set[str]) -> None:
         source_folders = []
         for folder in map(Path, self._users.path):
             if str(folder) in self._users.sites or any(folder.glob("*.dist-info")):

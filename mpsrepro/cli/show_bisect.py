@@ -91,7 +91,7 @@ def _show_edge(edge: Edge, coarser: Sequence[Edge], metric: Metric | None) -> No
             f"Untested between them: {', '.join(names)}" + (f" and {more:,} more" if more else "") + "."
         )
     for step in coarser:
-        if step.before.build.origin != "nightly" or edge.stage == "commit":
+        if "nightly" not in (step.before.build.origin, step.after.build.origin) or edge.stage == "commit":
             _show_note(f"By {step.stage}: {_span(step)}.")
     for note in edge.notes:
         _show_note(note)

@@ -66,6 +66,13 @@ def test_stop_at_release_never_asks_for_nightlies(history):
     assert (answer.stage, changes(answer)) == ("release", [("regression", "2.1.2", "2.2.0")])
 
 
+def test_nightly_bounds_with_stop_at_release_give_a_range_and_say_why(history):
+    ends = {"good": history.nightlies[0], "bad": history.nightlies[-1]}
+    answer = history.bisect(branches("9", 20231005), stop_at="release", **ends).to_json()
+    assert answer["status"] == "range"
+    assert "--stop-at release" in answer["notes"][0]
+
+
 def test_nightly_bounds_test_no_release(history):
     answer = history.bisect(branches("9", 20231005), good=history.nightlies[0], bad=history.nightlies[-1])
     assert changes(answer) == [("regression", "2023-10-04", "2023-10-05")]

@@ -172,3 +172,9 @@ def test_an_exception_on_the_hinted_release_gives_way_to_a_crash_on_the_newest(h
     unrelated = {"verdict": "error", "family": "exception", "line": 1}
     answer = history.bisect(during("0", "2.0.1", unrelated, during("2.15.0", "9", CRASH)), hint="2.0.1")
     assert changes(answer) == [("regression", "2.14.1", "2.15.0")]
+
+
+@pytest.mark.parametrize("rule", [Rule(""), Rule("", any_failure=True)])
+def test_a_build_that_a_library_refuses_is_untested(history, rule):
+    refused = {"verdict": "error", "message": "ImportError: \nGPT2Model requires PyTorch >= 2.6, but"}
+    assert history.bisect(during("0", "2.5.1", refused), rule=rule).status == "never-fails"

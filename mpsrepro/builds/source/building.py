@@ -35,7 +35,7 @@ def build_wheel(build: Build, sources: Sources, folder: Path, work: Work) -> Pat
             steps = Steps(repository.git.folder, records.new_log(build.commit), build.label, work)
             return _Job(repository, build.commit, sources, folder, steps).run(records)
     except (BuildUnavailable, RepositoryError, OSError) as error:
-        raise BuildUnavailable(f"{build.label} did not build: {error}") from error
+        raise BuildUnavailable(f"it did not build: {error}") from error
 
 
 @contextmanager
