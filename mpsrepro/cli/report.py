@@ -23,6 +23,7 @@ from mpsrepro.report.evidence import Evidence
 from mpsrepro.report.inquiry import Case, Found, Inquiry, NoFailure, Request
 
 DOES_NOT_FAIL = 1
+_NOT_ALONE = "The script does not fail by itself: add what it needs, or a maintainer cannot run it."
 _YOURS_TO_POST = "Nothing was posted. Read it, add a few words of your own, and post it yourself."
 
 
@@ -95,6 +96,8 @@ def command(
         click.echo(draft.document.encode(), nl=False)
     err.print(render_facts(diagnosis_facts(case.diagnosis)))
     _show_draft(draft, output, saved)
+    if not evidence.exhibit.stands_alone:
+        err.print(_NOT_ALONE, style="bold yellow")
     if not evidence.tried_newest_nightly and not request.newest_nightly:
         given = [word for spec in (*specs, "nightly") for word in ("--torch", spec)]
         err.print("The newest nightly was not tried, and a maintainer will ask. To add it:")

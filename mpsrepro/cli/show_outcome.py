@@ -35,7 +35,8 @@ def render_outcome(
     outcome: Outcome, repro: Repro | None = None, *, more: Iterable[Fact] = (), with_output: bool = False
 ) -> RenderableType:
     """`repro` supplies the text of the failing line."""
-    where = f"  torch {outcome.build.version}, {outcome.device}" if outcome.build.version else ""
+    device = f", {outcome.device}" if outcome.device else ""
+    where = f"  torch {outcome.build.version}{device}" if outcome.build.version else ""
     heading = Text.assemble(verdict_text(outcome), "  ", plain(outcome.repro, "bold"), plain(where, "dim"))
     facts = [*_facts(outcome, repro), *(_output(outcome) if with_output else ()), *more]
     return Group(heading, render_facts(facts)) if facts else heading

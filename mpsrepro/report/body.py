@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec import structs
 
 from mpsrepro import __version__
+from mpsrepro.diagnosis.blame import is_on_cpu
 from mpsrepro.errors import InputError
 from mpsrepro.report.evidence import Evidence
 from mpsrepro.report.exhibit import Exhibit
@@ -95,7 +96,9 @@ def _opening(evidence: Evidence, markdown: Markdown) -> str:
         f"{markdown.code(failure.device or 'cpu')} with torch {markdown.code(failure.build.version or '')}"
     )
     judgement = diagnosis.reason if diagnosis.kind in ("pytorch", "unclear") else diagnosis.summary
-    return f"This fails on {where} ({markdown.prose(machine_words(failure))}). {markdown.prose(judgement)}"
+    opening = f"This fails on {where} ({markdown.prose(machine_words(failure))})."
+    says_nothing = diagnosis.kind == "unclear" and is_on_cpu(failure)
+    return opening if says_nothing else f"{opening} {markdown.prose(judgement)}"
 
 
 def _script(exhibit: Exhibit, markdown: Markdown) -> Iterator[str]:
@@ -113,6 +116,8 @@ def _script(exhibit: Exhibit, markdown: Markdown) -> Iterator[str]:
         yield f"It was not seen to fail by itself: it was run with {files} beside it{arguments}."
     if exhibit.outcome.verdict == "leak":
         yield "Plain `python` shows no error. The growth was measured by repeating the script in one process."
+    elif exhibit.outcome.family == "command-buffer-error" and not exhibit.outcome.exception:
+        yield "Plain `python` prints the device's error, and goes on as if the work had been done."
     elif found_by_watching(exhibit.outcome):
         yield "Plain `python` shows no error. The fault was found by checking each op as the script ran."
 

@@ -31,7 +31,7 @@ class Draft(Struct, frozen=True, kw_only=True):
 def write_draft(evidence: Evidence, redactor: Redactor, thread: str | None, *, as_comment: bool) -> Draft:
     """`thread` is the address that the repro came from."""
     outcome = min(evidence.exhibit.outcome, evidence.failure, key=lambda each: each.op is None)
-    title = title_for(outcome, evidence.exhibit.reduction, redactor, flaky=is_flaky(evidence.failure))
+    title = title_for(outcome, evidence.exhibit, redactor, flaky=is_flaky(evidence.failure))
     duplicates = links.duplicates_url(outcome, redactor)
     return Draft(
         title=title,

@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Header, Repro
+from mpsrepro.probe.devices import kind_of
 from mpsrepro.reduce.evidence import FailingCall
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.lifting import lift_call
@@ -140,6 +141,8 @@ def clearest_failure(lab: Lab, script: Repro, failure: Outcome, **changes: objec
 
 def _is_alike(failure: Outcome, outcome: Outcome) -> bool:
     """An added assertion words a wrong result anew, and a flaky op is not named in every run."""
+    if kind_of(outcome.device or "") != kind_of(failure.device or ""):
+        return False
     is_unnamed = failure.verdict == outcome.verdict == "mismatch" and failure.op and not outcome.op
     return same_failure(failure, outcome, same_source=False) or bool(is_unnamed and is_flaky(failure))
 

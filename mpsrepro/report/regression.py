@@ -10,6 +10,7 @@ from msgspec import structs
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.report.exhibit import Exhibit, clearest_failure
+from mpsrepro.report.rate import is_flaky, runs_to_see
 from mpsrepro.report.title import topic_words
 from mpsrepro.trial.watched import found_by_watching
 
@@ -34,7 +35,9 @@ def regression_test(lab: Lab, exhibit: Exhibit, failure: Outcome) -> str | None:
     body = _body(exhibit)
     if body is None or body.count("\n") > _MOST_LINES:
         return None
-    topic = " ".join(topic_words(exhibit.outcome, exhibit.reduction)) or "regression"
+    if is_flaky(failure) and not (exhibit.reduction and exhibit.reduction.test_body):
+        body = f"for _ in range({runs_to_see(failure)}):\n{textwrap.indent(body, '    ')}"
+    topic = " ".join(topic_words(exhibit.outcome, exhibit)) or "regression"
     name = "_".join(["test", *re.findall(r"[a-z\d]+", topic)])
     method = f"def {name}(self):\n{textwrap.indent(body.rstrip(), '    ')}\n"
     source = _HARNESS.format(method=textwrap.indent(method, "    "), name=name)

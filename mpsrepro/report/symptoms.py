@@ -36,6 +36,8 @@ def symptoms(outcome: Outcome, markdown: Markdown) -> Iterator[str]:
 
 
 def _expected(outcome: Outcome, finding: Finding | None) -> str:
+    if outcome.family == "command-buffer-error":
+        return "the GPU completes the work that it is given"
     if outcome.verdict != "mismatch":
         return _EXPECTED.get(outcome.verdict, "it runs to its end")
     if finding is None:
@@ -71,7 +73,7 @@ def _samples(finding: Finding, outcome: Outcome, markdown: Markdown) -> str:
 
 def _beyond_rounding(outcome: Outcome, finding: Finding | None) -> str | None:
     if finding is None:
-        if was_watched(outcome) and outcome.family != "printed":
+        if was_watched(outcome) and outcome.family != "printed" and not is_on_cpu(outcome):
             return "Checked one by one, no op was further from the CPU than rounding explains."
         return None
     if finding.kind != "values":
@@ -107,7 +109,8 @@ def _relative_gap(sample: Sample) -> float:
 
 
 def _output(outcome: Outcome, markdown: Markdown) -> Iterator[str]:
-    printed = outcome.stderr.strip() or ("" if found_by_watching(outcome) else outcome.message or "")
+    is_said_above = found_by_watching(outcome) or outcome.verdict == "crash"
+    printed = outcome.stderr.strip() or ("" if is_said_above else outcome.message or "")
     if printed and outcome.verdict not in ("timeout", "leak"):
         is_shown_above = outcome.verdict == "mismatch" and outcome.op is not None
         yield folded("Traceback", markdown.log(printed)) if is_shown_above else markdown.log(printed)

@@ -9,6 +9,8 @@ from mpsrepro.diagnosis.workarounds import short_name
 from mpsrepro.probe.devices import kind_of
 from mpsrepro.probe.layouts import view_of
 from mpsrepro.reduce.result import Reduction
+from mpsrepro.report.calls import telling_calls
+from mpsrepro.report.exhibit import Exhibit
 from mpsrepro.report.privacy import Redactor
 
 _LONGEST_GIST = 100
@@ -23,23 +25,28 @@ _BY_FINDING = {
 }
 
 
-def title_for(outcome: Outcome, reduction: Reduction | None, redactor: Redactor, *, flaky: bool) -> str:
+def title_for(outcome: Outcome, exhibit: Exhibit, redactor: Redactor, *, flaky: bool) -> str:
     """Such as `[MPS] cumsum aborts on a strided int32 tensor`."""
     prefix, sometimes = f"[{kind_of(outcome.device or 'cpu').upper()}]", "sometimes " * flaky
     if outcome.op and outcome.family != "float64":
-        text = f"{short_name(outcome.op)} {sometimes}{_symptom(outcome)}{_operands(outcome, reduction)}"
-    elif outcome.verdict in _BY_VERDICT or outcome.family == "printed":
-        text = f"A script {sometimes}{_symptom(outcome)}"
+        text = (
+            f"{short_name(outcome.op)} {sometimes}{_symptom(outcome)}{_operands(outcome, exhibit.reduction)}"
+        )
+    elif outcome.verdict == "error":
+        text = f"{redactor.text(outcome.signature or 'Error')[:_LONGEST_GIST]}{' (intermittent)' * flaky}"
     else:
-        gist = redactor.text(outcome.signature or outcome.verdict)
-        lead = {"crash": "Crash: ", "mismatch": "Wrong result: "}.get(outcome.verdict, "")
-        text = f"{lead}{gist[:_LONGEST_GIST]}{' (intermittent)' * flaky}"
+        calls = redactor.text(" and ".join(telling_calls(exhibit.repro.source)))
+        text = f"A script {f'with {calls} ' * bool(calls)}{sometimes}{_symptom(outcome)}"
+        if outcome.verdict == "crash" and outcome.signature not in (None, outcome.signal):
+            text += f": {redactor.text(outcome.signature or '')[:_LONGEST_GIST]}"
     return " ".join([prefix, *re.sub(r"[^\w .,:;()'=/+-]|--+", " ", text).split()])
 
 
-def topic_words(outcome: Outcome, reduction: Reduction | None) -> list[str]:
+def topic_words(outcome: Outcome, exhibit: Exhibit) -> list[str]:
     """The op, and what is special about its input."""
-    return [short_name(outcome.op), *_adjectives(outcome.op, reduction)] if outcome.op else []
+    if outcome.op is None:
+        return telling_calls(exhibit.repro.source)
+    return [short_name(outcome.op), *_adjectives(outcome.op, exhibit.reduction)]
 
 
 def labels_for(outcome: Outcome, diagnosis: Diagnosis, history: History) -> list[str]:
@@ -68,7 +75,9 @@ def _symptom(outcome: Outcome) -> str:
         has_only_non_finite = 0 < finding.non_finite == finding.count
         plain = "returns NaN or inf" if has_only_non_finite else "returns wrong values"
         return _BY_FINDING.get(finding.kind, plain)
-    return _BY_VERDICT.get(outcome.verdict, "gives other values unless the device is synchronised")
+    if outcome.family == "printed":
+        return "gives other values unless the device is synchronised"
+    return _BY_VERDICT.get(outcome.verdict, "gives a wrong result")
 
 
 def _operands(outcome: Outcome, reduction: Reduction | None) -> str:

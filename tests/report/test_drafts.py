@@ -45,6 +45,17 @@ def test_without_reducing_the_script_is_kept_and_gains_a_check_with_its_data_ins
     assert fed_back(desk, report, watch="off").verdict == "mismatch"
 
 
+def test_a_bug_on_the_cpu_is_not_put_down_to_mps(desk):
+    repro = desk.repro("""
+        out = torch.zeros(4, 10, device="mps")[:, ::2]
+        torch._softmax(torch.randn(4, 5, device="mps"), 0, False, out=out)
+        torch.mps.synchronize()
+    """)
+    report = desk.report(repro, Options(device="cpu"), reduce=False, brief=True)
+    assert report.draft.title.startswith("[CPU] softmax")
+    assert "mps" not in report.evidence.exhibit.repro.source
+
+
 def test_a_flaky_bug_has_its_rate(desk):
     repro = desk.repro("x = torch.rand(9)\ntorch.testing.assert_close(x.to('mps').sinc().cpu(), x.sinc())\n")
     report = desk.report(repro, reduce=False, brief=True, tries=100)

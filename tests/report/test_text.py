@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from mpsrepro.data.outcome import Op, Outcome, TensorLayout
+from mpsrepro.data.repro import Repro
 from mpsrepro.reduce.result import Condition, Reduction
+from mpsrepro.report.exhibit import Exhibit
 from mpsrepro.report.markdown import Markdown, table
 from mpsrepro.report.privacy import Redactor
 from mpsrepro.report.title import title_for
@@ -99,9 +101,30 @@ def test_a_title_blames_only_a_layout_that_matters(redactor, axis, operand):
     outcome = Outcome(repro="bug.py", verdict="crash", signal="SIGABRT", device="mps", op=op)
     conditions = (Condition(axis=axis, needs="", otherwise=""),)
     reduction = Reduction(script="", outcome=outcome, method="op", conditions=conditions)
-    assert (
-        title_for(outcome, reduction, redactor, flaky=False) == f"[MPS] softplus aborts on {operand} tensor"
-    )
+    assert title(outcome, redactor, reduction=reduction) == f"[MPS] softplus aborts on {operand} tensor"
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"verdict": "mismatch", "signature": "AssertionError: tensor"}, "gives a wrong result"),
+        ({"verdict": "crash", "signal": "SIGSEGV", "signature": "SIGSEGV"}, "segfaults"),
+        (
+            {"verdict": "crash", "signal": "SIGABRT", "signature": "heap corruption"},
+            "aborts: heap corruption",
+        ),
+    ],
+)
+def test_a_title_with_no_op_names_what_the_script_calls(redactor, fields, words):
+    source = "x = torch.linalg.lstsq(torch.randn(2, 2), torch.ones(2)).rank\nassert torch.equal(x, x)\n"
+    outcome = Outcome(repro="bug.py", device="cpu", **fields)
+    assert title(outcome, redactor, source) == f"[CPU] A script with lstsq {words}"
+
+
+def title(outcome, redactor, source="", reduction=None):
+    repro = Repro(name="bug.py", source=source)
+    exhibit = Exhibit(repro=repro, outcome=outcome, kind="reduced", stands_alone=True, reduction=reduction)
+    return title_for(outcome, exhibit, redactor, flaky=False)
 
 
 def test_a_script_keeps_its_meaning(redactor):
