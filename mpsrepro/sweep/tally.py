@@ -15,7 +15,8 @@ _MOST_DEATHS, _MOST_HANGS = 40, 2
 _UNSUPPORTED_FAMILIES = ("not-implemented", "float64")
 _REFUSAL = re.compile(
     r"(not|n't) (currently |yet )?(support|implemented)|unsupported|only (support|works|implemented)"
-    r"|supports? only|supported (only|on macos)|(must|to|should) be (\w+ )?contiguous|is_contiguous",
+    r"|supports? only|supported (only|on macos)|(must be|to be|should be|requires?) (\w+ )?contiguous"
+    r"|is_contiguous",
     re.IGNORECASE,
 )
 

@@ -90,7 +90,9 @@ def test_an_unsupported_dtype_is_no_bug(of_faults):
 
 
 def test_finds_the_cpus_own_bug_with_strided_out(cli):
-    finished = cli("sweep", "--op", "aten._log_softmax.default", "--device", "cpu", "--json")
-    finding = by_op(finished)["_log_softmax"]
+    ops = ("aten._log_softmax.default", "as_strided_copy")
+    finished = cli("sweep", *(f"--op={op}" for op in ops), "--device", "cpu", "--json")
+    (finding,) = finished.json["findings"]
+    assert finding["ops"] == ["_log_softmax"]  # the other rightly depends on the size of its storage
     assert failing(finding, "form") == {"out="}
     assert "contiguous" not in failing(finding, "layout")

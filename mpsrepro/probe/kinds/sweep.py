@@ -17,6 +17,7 @@ import torch
 from ..compare import check
 from ..compare.call import Call
 from ..compare.finding import Finding, finding, raised
+from ..compare.traits import STRIDES_MATTER
 from ..context import Context
 from ..sweeping import axes
 from ..sweeping.axes import Case
@@ -110,7 +111,8 @@ class _Sweeper(Watcher):
         if judged.finding is not None:
             self._fail(judged.finding)
         if ran.error is not None:
-            if call.device.type == "cpu" and not call.schema.is_view:  # the contiguous call was accepted
+            is_like_a_view = call.schema.is_view or call.schema.name in STRIDES_MATTER
+            if call.device.type == "cpu" and not is_like_a_view:  # the contiguous call was accepted
                 self._fail(raised(ran.error, late=False))
             self._mark = axes.INVALID
             raise ran.error
