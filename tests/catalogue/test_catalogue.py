@@ -10,6 +10,7 @@ from tests.support.cases import TRUTH, true_verdict
 REPROS = {repro.name: repro for repro in catalogue()}
 ON_MPS = [name for name, repro in REPROS.items() if '"mps"' in repro.source]
 FROM_CASES = [name for name in REPROS if name.removeprefix("cpu_") in TRUTH]
+FROM_SWEEP = [name for name in REPROS if name not in ON_MPS + FROM_CASES]
 
 # Each fault, and the repros that it models.
 MODELS = {
@@ -44,7 +45,7 @@ def on_faulty(module_cli, standin):
 
 @pytest.fixture(scope="module")
 def on_cpu(module_cli):
-    return module_cli("run", *ON_MPS, *FROM_CASES, "--device", "cpu", "--json").outcomes
+    return module_cli("run", *ON_MPS, *FROM_CASES, *FROM_SWEEP, "--device", "cpu", "--json").outcomes
 
 
 def not_passed(outcomes):
@@ -94,6 +95,12 @@ def test_a_cpu_bug_is_as_it_was_measured(on_cpu, name):
     (broken,) = (span for span in TRUTH[case] if span["verdict"] != "pass")
     assert header.expect == broken["verdict"]
     assert header.affected == " to ".join(dict.fromkeys([broken["from"], broken["to"]]))
+
+
+@pytest.mark.parametrize("name", FROM_SWEEP)
+def test_a_bug_that_the_sweep_found_fails_by_its_own_check(on_cpu, name):
+    outcome = on_cpu[name]
+    assert (outcome["verdict"], outcome["coverage"]["found_alone"]) == (REPROS[name].header.expect, False)
 
 
 def test_runs_without_mpsrepro(standin):
