@@ -9,6 +9,7 @@ from mpsrepro.bisect.rule import lacks_a_feature
 from mpsrepro.bisect.search import PATIENCE_OUTSIDE, spread
 from mpsrepro.bisect.stages import Stages
 from mpsrepro.bisect.timeline import Span, between
+from mpsrepro.builds.spec import short_name
 from mpsrepro.data.build import Build
 
 # The user says that it fails here, so a miss has to be much less likely than anywhere else.
@@ -39,7 +40,7 @@ def check_bad_end(stages: Stages, examiner: FailureExaminer, bad: Build) -> bool
     good = stages.request.good
     swapped = good and examiner.failure_on(good)
     advice = "--good fails, so swap the two." if swapped else "Without bounds, every release is a candidate."
-    raise NoAnswer("never-fails", f"--bad {bad.label} passed {tested.outcome.runs} runs. {advice}")
+    raise NoAnswer("never-fails", f"--bad {short_name(bad)} passed {tested.outcome.runs} runs. {advice}")
 
 
 def first_stage(stages: Stages) -> Stage:
@@ -79,8 +80,10 @@ def _why_not(examiner: FailureExaminer, good: Build, bad: Build) -> NoAnswer:
     marks = {build: tested.mark for build, tested in examiner.tested().items()}
     if marks[good] == "bad":
         return NoAnswer(
-            "always-fails", f"--good {good.label} fails too. Without it, the search finds that end."
+            "always-fails", f"--good {short_name(good)} fails too. Without it, the search finds that end."
         )
     if marks[good] == "untested":
-        return NoAnswer("untestable", f"--good {good.label} cannot be tested, and no other build passes.")
-    return NoAnswer("untestable", f"The failure on {bad.label} is too rare to bisect.")
+        return NoAnswer(
+            "untestable", f"--good {short_name(good)} cannot be tested, and no other build passes."
+        )
+    return NoAnswer("untestable", f"The failure on {short_name(bad)} is too rare to bisect.")

@@ -14,6 +14,7 @@ from mpsrepro.bisect.examiner import SPARE_SECONDS, FailureExaminer
 from mpsrepro.bisect.rule import lacks_a_feature
 from mpsrepro.bisect.search import spread
 from mpsrepro.bisect.stages import Stages
+from mpsrepro.builds.spec import short_name
 from mpsrepro.data.build import Build
 
 _PASSES = odds.passes_needed_blind(odds.FINAL)
@@ -113,7 +114,7 @@ class Hunt:
             raise NoAnswer("untestable", "No build could run it.")
         if lacking:
             self._examiner.amend(ignored=tuple(map(self._examiner.failure_on, lacking)))
-            label = lacking[0].label
+            label = short_name(lacking[0])
             self._stages.notes.append(f"{label} lacks something that it uses. --bad {label} bisects that.")
         message = f"It passed on each of the {len(passes)} builds that could be tested."
         if min(passes) < _PASSES:

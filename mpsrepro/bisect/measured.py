@@ -8,6 +8,7 @@ from mpsrepro.bisect.edge import Edge, NoAnswer, NoChange
 from mpsrepro.bisect.metric import MetricExaminer
 from mpsrepro.bisect.search import PATIENCE_INSIDE
 from mpsrepro.bisect.stages import Stages
+from mpsrepro.builds.spec import short_name
 from mpsrepro.data.build import Build
 
 
@@ -48,13 +49,15 @@ def _first_measurable(stages: Stages, examiner: MetricExaminer, builds: Sequence
         stages.announce(first_stage(stages), builds, [build])
         if examiner.can_measure(build):
             return build
-        if examiner.tested()[build].outcome.verdict == "pass":
-            raise NoAnswer(
-                "untestable", f"It ran on {build.label} and printed no number that --metric matches."
-            )
+        if (outcome := examiner.tested()[build].outcome).verdict == "pass":
+            text = examiner.metric.printed(outcome)
+            trouble = f"matched {text!r}, which is not a plain number" if text else "matched nothing"
+            raise NoAnswer("untestable", f"It ran on {short_name(build)}, where --metric {trouble}.")
     raise NoAnswer("untestable", "A metric needs two ends on which it runs to its end.")
 
 
 def _figures(examiner: MetricExaminer, *ends: Build) -> str:
     tested = examiner.tested()
-    return ", ".join(f"{examiner.metric.show(tested[end].measured or 0)} on {end.label}" for end in ends)
+    return ", ".join(
+        f"{examiner.metric.show(tested[end].measured or 0)} on {short_name(end)}" for end in ends
+    )

@@ -32,12 +32,18 @@ class Metric:
             return None
         if isinstance(self.what, str):
             return outcome.seconds if self.what == "time" else outcome.peak_memory
-        matches = list(self.what.finditer(outcome.stdout)) or list(self.what.finditer(outcome.stderr))
         try:
-            number = float(matches[-1][1])
-        except (IndexError, TypeError, ValueError):
+            number = float(self.printed(outcome) or "")
+        except ValueError:
             return None
         return number if math.isfinite(number) else None
+
+    def printed(self, outcome: Outcome) -> str | None:
+        """The regex's group, in its last match."""
+        if isinstance(self.what, str):
+            return None
+        matches = list(self.what.finditer(outcome.stdout)) or list(self.what.finditer(outcome.stderr))
+        return matches[-1][1] if matches else None
 
     def least_difference(self, a: Sequence[float], b: Sequence[float]) -> float:
         """Two copies of one build differ by less, though they may do so every time."""

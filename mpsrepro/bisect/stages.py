@@ -8,6 +8,7 @@ from packaging.version import InvalidVersion, Version
 from mpsrepro.bisect.edge import Direction, Edge, NoChange, Stage, Tested
 from mpsrepro.bisect.request import Request, View
 from mpsrepro.bisect.search import Mark, Marks, Preferences, Step, search
+from mpsrepro.builds.spec import short_name
 from mpsrepro.data.build import Build
 
 
@@ -113,7 +114,7 @@ class Stages:
             return None
 
     def _no_change(self, builds: Sequence[Build], direction: Direction) -> NoChange:
-        span = " to ".join(dict.fromkeys([builds[0].label, builds[-1].label]))
+        span = " to ".join(dict.fromkeys([short_name(builds[0]), short_name(builds[-1])]))
         seen = set(self.known_marks(builds)) & {"good", "bad"}
         if not seen:
             return NoChange(f"none that was tried ({span}) could be tested")

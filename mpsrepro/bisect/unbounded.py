@@ -10,6 +10,7 @@ from mpsrepro.bisect.edge import Direction, Edge, NoAnswer
 from mpsrepro.bisect.examiner import FailureExaminer
 from mpsrepro.bisect.hunt import Hunt
 from mpsrepro.bisect.stages import Stages
+from mpsrepro.builds.spec import short_name
 from mpsrepro.data.build import Build
 
 _DIRECTIONS: tuple[Direction, ...] = ("fix", "regression")
@@ -27,7 +28,7 @@ def search_everywhere(stages: Stages, examiner: FailureExaminer) -> list[Edge]:
         edges += _among_nightlies(stages, hunt, line)
     good = stages.request.good
     if good and examiner.tested()[good].mark == "bad":
-        stages.notes.append(f"--good {good.label} fails too, so it was not used.")
+        stages.notes.append(f"--good {short_name(good)} fails too, so it was not used.")
     if not edges:
         raise _no_edge(stages, line)
     _say_what_is_missing(stages, line, edges)
@@ -92,8 +93,10 @@ def _no_edge(stages: Stages, line: list[Build]) -> NoAnswer:
     if not bad:
         return NoAnswer("untestable", "The failure is too rare to bisect, or its build has no known version.")
     if len(bad) == 1:
-        return NoAnswer("untestable", f"It fails on {bad[0].label}, and no other build could be tested.")
-    span = f"from {bad[0].label} to {bad[-1].label}"
+        return NoAnswer(
+            "untestable", f"It fails on {short_name(bad[0])}, and no other build could be tested."
+        )
+    span = f"from {short_name(bad[0])} to {short_name(bad[-1])}"
     return NoAnswer("always-fails", f"It fails in the same way on every build that could be tested, {span}.")
 
 
@@ -102,6 +105,10 @@ def _say_what_is_missing(stages: Stages, line: list[Build], edges: list[Edge]) -
     if len(edges) > 1 or not bad:
         return
     if edges[0].direction == "fix":
-        stages.notes.append(f"It fails as far back as {bad[0].label}, the oldest build that could be tested.")
+        stages.notes.append(
+            f"It fails as far back as {short_name(bad[0])}, the oldest build that could be tested."
+        )
     else:
-        stages.notes.append(f"It still fails on {bad[-1].label}, the newest build that could be tested.")
+        stages.notes.append(
+            f"It still fails on {short_name(bad[-1])}, the newest build that could be tested."
+        )

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from mpsrepro.builds.fingerprint import digest, environment_fingerprint, requirements_fingerprint
 from mpsrepro.builds.interpreter import default_python, inspect, users_python, with_torch
+from mpsrepro.builds.spec import short_name
 from mpsrepro.builds.work import Work
 from mpsrepro.data.build import Build, Environment, Sources
 from mpsrepro.data.progress import Progress, no_progress
@@ -169,5 +170,5 @@ def _explained(error: Exception, build: Build) -> Exception:
         reason = str(error)
     else:
         return error
-    subject = "the extra packages" if build.origin == "installed" else f"torch {build.label}"
+    subject = "the extra packages" if build.origin == "installed" else f"torch {short_name(build)}"
     return BuildUnavailable(f"cannot install {subject}: {reason}")

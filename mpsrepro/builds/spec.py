@@ -34,6 +34,11 @@ def resolve_build(spec: str | None, sources: Sources) -> Build:
     return _from_index(name, sources) or _from_path(spec)
 
 
+def short_name(build: Build) -> str:
+    """For messages: a wheel's label is its whole path."""
+    return build.version if build.origin == "wheel" and build.version else build.label
+
+
 def _from_index(name: str, sources: Sources) -> Build | None:
     release, nightly = _RELEASE.fullmatch(name), _NIGHTLY.fullmatch(name)
     if not (release or nightly or _DATE.fullmatch(name) or name in ("latest", "nightly")):

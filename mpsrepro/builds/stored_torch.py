@@ -11,6 +11,7 @@ from mpsrepro.builds.interpreter import Interpreter, inspect, users_python
 from mpsrepro.builds.listing import wheels_of
 from mpsrepro.builds.packages import sizes_in
 from mpsrepro.builds.pythons import choose
+from mpsrepro.builds.spec import short_name
 from mpsrepro.builds.store import Entry, Manifest
 from mpsrepro.builds.unpack import unpack
 from mpsrepro.builds.wheels import Wheel, wheel_at
@@ -93,7 +94,7 @@ def _fetched(build: Build, sources: Sources, holds: ExitStack, work: Work) -> En
 
     def make(folder: Path) -> Manifest:
         store.remove_leftovers()
-        with work.step(key, f"getting torch {build.label}"), store.scratch(key) as scratch:
+        with work.step(key, f"getting torch {short_name(build)}"), store.scratch(key) as scratch:
             wheel = (
                 fetch(offer, scratch, sources, work, key) if offer else _built(build, scratch, sources, work)
             )

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from mpsrepro.bisect.edge import Answer, Edge, Tested
 from mpsrepro.bisect.metric import Metric
+from mpsrepro.builds.spec import short_name
 from mpsrepro.cli.output import counted, out, plain, print_command
 from mpsrepro.cli.show_outcome import render_outcome, summary_line, verdict_text
 from mpsrepro.cli.show_suspects import suspects_table
@@ -85,7 +86,7 @@ def _show_edge(edge: Edge, coarser: Sequence[Edge], metric: Metric | None) -> No
     colour = "green" if edge.direction == "fix" else "red"
     out.print(plain(_headline(edge, metric), f"bold {colour}"))
     if edge.untested:
-        names = [build.label for build in edge.untested[:_MOST_UNTESTED_NAMED]]
+        names = [short_name(build) for build in edge.untested[:_MOST_UNTESTED_NAMED]]
         more = len(edge.untested) - len(names)
         _show_note(
             f"Untested between them: {', '.join(names)}" + (f" and {more:,} more" if more else "") + "."

@@ -5,6 +5,7 @@ from rich.text import Text
 
 from mpsrepro.bisect.metric import Metric
 from mpsrepro.bisect.request import View
+from mpsrepro.builds.spec import short_name
 from mpsrepro.cli.output import counted, err, plain
 from mpsrepro.cli.progress import LiveProgress
 from mpsrepro.cli.show_bisect import SIGNS, name_of, result_of, tested_table
@@ -33,7 +34,7 @@ class LiveSearch:
         self._progress.heading = Group(
             tested_table(view.tested[-_RECENT:], self._metric), strip(view, err.width)
         )
-        text = f"testing {', '.join(build.label for build in view.trying)}"
+        text = f"testing {', '.join(map(short_name, view.trying))}"
         if view.steps_left:
             text += f", about {counted(view.steps_left, 'step')} left"
         self._progress(Activity(key="bisect", text=text, finished=not view.trying))
@@ -49,10 +50,7 @@ class LiveSearch:
 
 
 def strip(view: View, width: int) -> Text:
-    first, last = (
-        plain((b.version if b.origin == "wheel" else None) or b.label, "dim")
-        for b in (view.builds[0], view.builds[-1])
-    )
+    first, last = (plain(short_name(view.builds[end]), "dim") for end in (0, -1))
     states = [
         "trying" if build in view.trying else mark
         for build, mark in zip(view.builds, view.marks, strict=True)

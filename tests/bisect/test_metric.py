@@ -74,7 +74,12 @@ def test_a_printed_number_may_be_worse_when_lower_and_a_crash_is_untested(histor
     [
         (TIME, during("0", "2.4.1", PASS | {"seconds": 9}), "bad end is the better"),
         (TIME, during("2.8.0", "9", CRASH), "runs to its end"),
-        (Metric(re.compile("loss (.*)")), lambda version: PASS | {"stdout": "loss nan"}, "printed no number"),
+        (
+            Metric(re.compile("loss (.*)")),
+            lambda version: PASS | {"stdout": "loss nan"},
+            "'nan', which is not",
+        ),
+        (Metric(re.compile("loss (.*)")), lambda version: PASS | {"stdout": "done"}, "matched nothing"),
     ],
 )
 def test_ends_that_set_no_threshold_are_refused(history, metric, behaviour, says):
