@@ -6,7 +6,17 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from msgspec import structs
 
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.probe.sweeping.axes import ALL_LAYOUTS, DTYPES, FORMS, MIXED_DTYPES, OUT, STRIDES, TRUNCATES
+from mpsrepro.probe.sweeping.axes import (
+    ALL_LAYOUTS,
+    DTYPES,
+    EXTREME,
+    FLOATS,
+    FORMS,
+    MIXED_DTYPES,
+    OUT,
+    STRIDES,
+    TRUNCATES,
+)
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.pipeline import reduce_op
 from mpsrepro.reduce.result import Reduction, listed
@@ -37,6 +47,8 @@ def _condition(suspect: Suspect) -> Hashable:
     failing = {Cell.of(case) for _, case in suspect.nearest}
     layouts, dtypes = frozenset(c.layout for c in failing), frozenset(c.dtype for c in failing)
     forms = frozenset(cell.form for cell in failing)
+    if layouts == {EXTREME}:  # NaN and a large integer have nothing in common
+        return EXTREME, dtypes.isdisjoint(FLOATS)
     if "contiguous" not in layouts:
         return "strided out=" if forms == {OUT} and layouts & set(STRIDES) else layouts
     passing = {cell.dtype for tally, _ in suspect.nearest[:1] for cell in tally.passed}

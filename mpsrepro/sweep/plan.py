@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mpsrepro.probe.sweeping.axes import (
     BACKWARD,
+    EXTREME,
     FLOATS,
     FORMS,
     FUNCTION,
@@ -55,6 +56,7 @@ def _cases(sample: int, several: bool, dtypes: Sequence[str], is_crossed: bool) 
             for dtype, form, part in product(_USUAL_DTYPES, FORMS, ("first", "others")):
                 yield Case(sample, form, dtype, layout, part)
     if is_crossed:
+        yield from (Case(sample, FUNCTION, dtype, EXTREME) for dtype in dtypes)
         for layout in LARGE:
             varied = _LARGE_DTYPES[: 1 if layout == "huge" else None]
             yield from (

@@ -12,7 +12,7 @@ FAULTS = {
     "rsqrt": "no_int_promotion",
     "sqrt": "int_inplace_truncates",
     "softplus": "softplus_gradient",
-    "digamma": "digamma_hang",
+    "sign": "sign_of_nan",
 }
 
 
@@ -36,7 +36,7 @@ def from_cumsum(module_cli, standin):
 
 @pytest.fixture(scope="module")
 def of_faults(module_cli, standin):
-    ops = [f"--op={op}" for op in FAULTS if op != "digamma"]
+    ops = [f"--op={op}" for op in FAULTS]
     return module_cli("sweep", *ops, "--torch", standin(*FAULTS.values()), "--json")
 
 
@@ -71,6 +71,7 @@ def test_the_grid_reads_as_one_bug_in_80_columns(from_cumsum, module_cli, standi
     [
         ("neg", "layout", {"wide", "tall", "huge"}),
         ("flip", "layout", {"5-d", "6-d"}),
+        ("sign", "layout", {"extreme"}),
         ("log2", "form", {"out="}),
         ("sqrt", "form", {"in-place"}),
         ("softplus", "form", {"backward"}),

@@ -15,7 +15,8 @@ MIXED_DTYPES = ("int32+float32", "float16+float32")
 STRIDES = tuple(LAYOUTS)
 RANKS = ("scalar", "empty", "5-d", "6-d")
 LARGE = ("wide", "tall", "huge")
-ALL_LAYOUTS = STRIDES + RANKS + LARGE
+EXTREME = "extreme"
+ALL_LAYOUTS = (*STRIDES, *RANKS, *LARGE, EXTREME)
 
 FUNCTION, IN_PLACE, OUT, BACKWARD = FORMS = ("function", "in-place", "out=", "backward")
 

@@ -12,7 +12,8 @@ from ..compare.call import CPU, Call
 from ..compare.memory import dense
 from ..compare.tolerance import is_inexact
 from ..layouts import LAYOUTS, View, contiguous
-from .axes import BACKWARD, FUNCTION, IN_PLACE, OUT, STRIDES, Case
+from .axes import BACKWARD, EXTREME, FUNCTION, IN_PLACE, OUT, STRIDES, Case
+from .extremes import with_extremes
 from .forms import as_call_of, overloads_like
 from .samples import unpack
 from .shapes import shaped_for, tiled
@@ -162,10 +163,13 @@ class Workshop:
         return rehearsal
 
     def _type(self, sample: int, layout: str, dtype: str) -> Call:
-        call = self._shaped(sample, layout)
+        call = self._shaped(sample, "contiguous" if layout == EXTREME else layout)
+        call = call and _in_dtype(call, dtype)
+        if call and layout == EXTREME:
+            call = with_extremes(call)
         if call is None:
             raise Invalid
-        return _in_dtype(call, dtype)
+        return call
 
     def _shape(self, sample: int, layout: str) -> Call | None:
         call = self._sample(sample)

@@ -1,0 +1,3 @@
+"""sign takes NaN for a positive number."""
+
+kernel("sign", lambda x: x.cpu().nan_to_num(1).sign().to("mps"))
