@@ -9,7 +9,7 @@ from rich.table import Table
 from mpsrepro.builds import inventory
 from mpsrepro.builds.inventory import Item
 from mpsrepro.builds.pruning import CAP_VARIABLE, size_cap, store_size
-from mpsrepro.cli.output import counted, out, plain, print_json
+from mpsrepro.cli.output import counted, err, out, plain, print_json
 from mpsrepro.home import home_folder
 from mpsrepro.sizes import format_size, parse_size
 
@@ -57,10 +57,11 @@ def prune(group_json: bool, max_size: str | None, everything: bool, as_json: boo
     if everything and max_size:
         raise click.UsageError("--all and --max-size exclude each other")
     before = inventory.items()
-    if everything:
-        inventory.remove_all()
-    else:
-        inventory.prune_to(size_cap() if max_size is None else parse_size(max_size))
+    with err.status("pruning"):
+        if everything:
+            inventory.remove_all()
+        else:
+            inventory.prune_to(size_cap() if max_size is None else parse_size(max_size))
     _report(before, as_json or group_json)
 
 
@@ -71,7 +72,8 @@ def prune(group_json: bool, max_size: str | None, everything: bool, as_json: boo
 def remove(group_json: bool, names: tuple[str, ...], as_json: bool) -> None:
     """Remove these, each named by its version, date or id."""
     before = inventory.items()
-    inventory.remove_named(names)
+    with err.status("removing"):
+        inventory.remove_named(names)
     _report(before, as_json or group_json)
 
 
