@@ -1,5 +1,6 @@
 """One outcome, as a person reads it."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from rich.console import Group, RenderableType
@@ -28,7 +29,7 @@ def summary_line(outcome: Outcome) -> str:
         return coverage_line(outcome) or ""
     cause = (outcome.message or "").strip().partition("\n")[0]
     op = outcome.op.name.removeprefix("aten.").removesuffix(".default") if outcome.op else ""
-    return f"{op}: {cause}" if op and op not in cause else cause
+    return f"{op}: {cause}" if op and not re.search(rf"\b{re.escape(op)}\b", cause) else cause
 
 
 def render_outcome(

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 import traceback
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any, Iterator
 
 from .context import PROBE_FOLDER, Context, describe_frames
@@ -19,10 +19,11 @@ ASSERTION_HELPERS = ("torch.testing", "numpy.testing", "numpy._", "unittest", "_
 
 def report(context: Context, error: BaseException) -> None:
     frames = list(traceback.walk_tb(error.__traceback__))
+    plain = [(frame, line) for frame, _, line in _plain_entries(error.__traceback__)]
     context.channel.send(
         "exception",
         chain=[_describe(link) for link in _chain(error)],
-        stack=describe_frames(frames)[-DEEPEST_STACK:],
+        stack=describe_frames(plain)[-DEEPEST_STACK:],
         is_assertion=isinstance(error, AssertionError) and _is_users_assertion(context, frames),
     )
 
@@ -40,11 +41,22 @@ def report_from_threads(context: Context) -> None:
 
 
 def show(error: BaseException) -> None:
-    """Print the traceback that plain Python would, without the frames that started the repro."""
-    entry: TracebackType | None = error.__traceback__
-    while entry is not None and entry.tb_frame.f_code.co_filename.startswith(PROBE_FOLDER + os.sep):
-        entry = entry.tb_next
+    """Print the traceback that plain Python would, without our own frames."""
+    entry = None
+    for frame, instruction, line in reversed(list(_plain_entries(error.__traceback__))):
+        entry = TracebackType(entry, frame, instruction, line)
     sys.excepthook(type(error), error.with_traceback(entry), entry)
+
+
+def _plain_entries(entry: TracebackType | None) -> Iterator[tuple[FrameType, int, int]]:
+    is_ours = False
+    while entry is not None:
+        frame = entry.tb_frame
+        passes_on = is_ours and frame.f_globals.get("__name__") == "torch._ops"
+        is_ours = passes_on or frame.f_code.co_filename.startswith(PROBE_FOLDER + os.sep)
+        if not is_ours:
+            yield frame, entry.tb_lasti, entry.tb_lineno
+        entry = entry.tb_next
 
 
 def _is_users_assertion(context: Context, frames: list[Any]) -> bool:

@@ -13,6 +13,7 @@ import os
 import re
 import sys
 import threading
+import time
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any, Callable
@@ -28,7 +29,6 @@ COUNTERPARTS = {
     "current_allocated_memory": "memory_allocated",
     "driver_allocated_memory": "memory_reserved",
     "set_per_process_memory_fraction": "set_per_process_memory_fraction",
-    "Event": "Event",
 }
 GENERATOR_FUNCTIONS = {
     "manual_seed": "manual_seed",
@@ -102,14 +102,39 @@ def _answer_for_mps(kind: str) -> None:
         devices.module_of("mps"),
         devices.module_of(kind),
     )
-    for name in ("is_available", "is_built"):
-        _replace_outside_torch(backend, name, lambda: True)
-    _replace_outside_torch(mps, "is_available", lambda: True)
-    _replace_outside_torch(mps, "device_count", lambda: 1)
-    for name, counterpart in COUNTERPARTS.items():
-        _replace_outside_torch(mps, name, getattr(target, counterpart, lambda *_: 0))
+    for name in ("is_available", "is_built", "is_macos13_or_newer", "is_macos_or_newer"):
+        _replace_outside_torch(backend, name, lambda *_, **__: True)
+    accelerator = getattr(torch, "accelerator", None)
+    _replace_outside_torch(accelerator, "current_accelerator", lambda *_, **__: torch.device(kind))
+    for module in (mps, accelerator):
+        _replace_outside_torch(module, "is_available", lambda: True)
+        _replace_outside_torch(module, "device_count", lambda: 1)
+        for name, counterpart in COUNTERPARTS.items():
+            _replace_outside_torch(module, name, getattr(target, counterpart, lambda *_: 0))
+    _replace_outside_torch(mps, "Event", _HostEvent if kind == "cpu" else target.Event)
     for name, method in GENERATOR_FUNCTIONS.items():
         _replace_outside_torch(mps, name, getattr(target, name, getattr(torch.default_generator, method)))
+
+
+class _HostEvent:
+    """`torch.cpu.Event` keeps no time."""
+
+    def __init__(self, enable_timing: bool = False) -> None:
+        self.record()
+
+    def record(self) -> None:
+        self.recorded = time.perf_counter()
+
+    def elapsed_time(self, end: _HostEvent) -> float:
+        return (end.recorded - self.recorded) * 1000
+
+    def query(self) -> bool:
+        return True
+
+    def synchronize(self) -> None:
+        pass
+
+    wait = synchronize
 
 
 def _replace_outside_torch(module: Any, name: str, replacement: Callable[..., Any]) -> None:

@@ -25,6 +25,7 @@ _NO_SUCH_DEVICE = re.compile(
     r"|not linked with support for (cuda|xpu) devices"
 )
 _NO_MPS_KERNELS = "with arguments from the 'MPS' backend"
+_NEEDS_METAL = "without MPS backend"
 _FAILED_TESTS = re.compile(r"^FAILED \(failures=\d+(?!.*errors=)", re.MULTILINE)
 _SIGNAL_FAMILIES = {"SIGSEGV": "segfault", "SIGBUS": "bus-error"}
 
@@ -174,6 +175,8 @@ class _Case:
         if policy and not found:
             found = obstacles.sandbox_denial(chain, output, policy, given.working_folder)
         lacks_mps = _NO_MPS_KERNELS in cause.message and self._device != "mps"
+        if not found and _NEEDS_METAL in cause.message:  # --device has nothing to put in its place
+            found = obstacles.Obstacle("no-device", f"the repro needs a real MPS device: {cause.message}")
         if not found and (lacks_mps or cause.family == "mps-unavailable"):
             found = obstacles.Obstacle("no-device", no_device("mps"))
         if not found and _NO_SUCH_DEVICE.search(cause.message):

@@ -21,6 +21,7 @@ _OFFLINE_IN_WORDS = re.compile(
 )
 _QUOTED_OR_PATH = re.compile(r"""['"\u2018]([^'"\u2019\n]+)['"\u2019]|((?:/|\b\w[\w.-]*/)[^\s:'",)]+)""")
 _MISSING_IN_WORDS = re.compile(r"^ModuleNotFoundError: No module named '([\w.]+)'", re.MULTILINE)
+_MISSING_MAIN = re.compile(r"python[^/:\s]*: No module named (\w+)$", re.MULTILINE)  # of `python -m`
 _DENIED_SAVE = "open file failed with strerror: Permission denied"  # torch.save names no file
 _NO_NUMPY = "Numpy is not available"
 _WRAPPERS_OF_IMPORTS = ("ModuleNotFoundError", "RuntimeError", "SystemExit")
@@ -70,7 +71,7 @@ def sandbox_denial(chain: Sequence[Link], output: str, policy: Policy, folder: P
 def missing_module(chain: Sequence[Link], output: str, policy: Policy | None, folder: str) -> Obstacle | None:
     """`folder` is the first on the repro's `sys.path`."""
     names = [link.module for link in chain if link.module] if _is_import_error(chain) else []
-    names += _MISSING_IN_WORDS.findall(output)[-1:]
+    names += _MISSING_IN_WORDS.findall(output)[-1:] or _MISSING_MAIN.findall(output)[-1:]
     if chain and _NO_NUMPY in chain[0].text:
         names.append("numpy")
     # A missing submodule is an API that this version lacks, which no other package supplies.

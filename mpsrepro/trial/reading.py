@@ -13,7 +13,7 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.probe.moving import is_text_call
 
 _DEVICE_NAME = re.compile(r"(mps|cuda)(?::\d*)?")
-_MPS_ATTRIBUTES = {"mps", "has_mps"}
+_MPS_ATTRIBUTES = {"mps", "has_mps", "accelerator"}  # On a Mac, `torch.accelerator` is MPS.
 _PLAIN_MODULES = sys.stdlib_module_names | {"torch", "numpy"}
 _HASHED_NODES = (ast.Set, ast.SetComp)
 _HASHING_NAMES = {"hash", "set", "frozenset"}

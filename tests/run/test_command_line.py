@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from mpsrepro import __version__
 from mpsrepro.cli.main import COMMANDS
-from mpsrepro.data.outcome import Outcome
+from mpsrepro.cli.show_outcome import summary_line
+from mpsrepro.data.outcome import Op, Outcome
 from mpsrepro.junit import junit_xml
 from mpsrepro.trial.capture import KEPT_AT_EACH_END, Capture
 
@@ -113,3 +114,8 @@ def test_a_device_error_survives_the_output_limit_wherever_it_stands(before, chu
         capture.add(stream[start : start + chunk_size])
     assert error.decode() in capture.text()
     assert len(capture.text()) < 2 * KEPT_AT_EACH_END + 5000
+
+
+def test_a_summary_names_an_op_whose_letters_are_in_the_cause():
+    outcome = Outcome(repro="a.py", verdict="crash", message="expected si32", op=Op(name="aten.exp.default"))
+    assert summary_line(outcome) == "exp: expected si32"

@@ -15,6 +15,11 @@ SPELLINGS = {
     "swallowed": 'try:\n    x = torch.ones(2, device="mps")\nexcept Exception:\n    x = torch.ones(2)',
     "functions": "torch.mps.manual_seed(1)\nx = torch.ones(2)\ntorch.mps.synchronize()",
     "memory": "x = torch.ones(2)\ntorch.mps.empty_cache()\ntorch.mps.current_allocated_memory()",
+    "accelerator": "x = torch.ones(2, device=torch.accelerator.current_accelerator() or 'cpu')",
+    "timed": (
+        "start, end = torch.mps.Event(enable_timing=True), torch.mps.Event(enable_timing=True)\n"
+        "start.record()\nx = torch.ones(2)\nend.record()\nassert start.elapsed_time(end) > 0"
+    ),
     "generator": 'x = torch.rand(2, device="mps", generator=torch.Generator("mps"))',
     "compared": 'x = torch.ones(2, device="mps")\nassert x.device.type == "mps" and x.is_mps',
     "in_helper": "import picks_device\nx = torch.ones(2, device=picks_device.DEVICE)",

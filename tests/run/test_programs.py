@@ -41,3 +41,15 @@ def test_a_module_runs_as_main_and_its_python_children_are_watched(cli, write, s
 def test_a_command_that_asks_for_an_absent_device_is_skipped(cli, write):
     write("tool.py", "print('never looks at its arguments')")
     assert cli("run", "--", sys.executable, "tool.py", "--device=mps").status == 125
+
+
+def test_a_watched_programs_traceback_is_as_plain_python_gives_it(cli, write, standin):
+    write("tool.py", "import torch\ntorch.ones(2).double().to('mps')")
+    outcome = cli("run", "--watch-once", "--json", "--", standin(), "tool.py").outcome
+    assert outcome["stderr"].count('File "') == len(outcome["stack"]) == 1
+
+
+def test_a_module_that_is_not_installed_is_skipped(cli):
+    outcome = cli("run", "-m", "whisper", "--json").outcome
+    assert outcome["verdict"] == "skip"
+    assert "--with openai-whisper" in outcome["message"]
