@@ -57,7 +57,10 @@ def invoked(script: Fragment, lines: list[str], end: int) -> Iterator[Fragment]:
     """The script with the arguments of each command line below it. The line itself is never run."""
     if script.form is Form.COMMAND or not mentions(script, TAKES_ARGUMENTS):
         return
+    own = {text.strip() for statement in script.statements for text in statement.text.split("\n")}
     for number, text in enumerate(lines[script.line : end], script.line + 1):
+        if text.strip() in own:  # its usage, in a docstring
+            continue
         if (found := INVOCATION.search(text)) and "collect_env" not in found[0] and is_command(text, found):
             with suppress(ValueError):  # an open quote
                 if arguments := shlex.split(found["arguments"]):
