@@ -2,6 +2,8 @@
 
 A spelling is {"function", "returns", "parameters", "gradient_from"}. A parameter is {"name", "source",
 "keyword", "written"}, with "default" if it has one; "source" lists the op's parameters that give its value.
+In its place there may be a constant "value", or "shape_from" for a tensor of which a backward op is told
+only the size. "choices" has the words that the function takes for the op's 0, 1 and 2.
 "gradient_from" is set where the op is the function's backward pass, and names the op's upstream gradient.
 """
 
@@ -26,13 +28,32 @@ _PUBLIC_NAMES = {
     r"_safe_softmax": ["softmax"],
     r"_fused_rms_norm": ["rms_norm"],
     r"threshold": ["relu", "threshold"],
-    r"constant_pad_nd": ["pad"],
+    r"constant_pad_nd|(reflection|replication)_pad\dd": ["pad"],
+    r"_?upsample_.*": ["interpolate"],
+    r"grid_sampler_\dd": ["grid_sample"],
+    r"nll_loss.*": ["nll_loss"],
+    r"_fft_r2c": ["fft_rfftn", "fft_fftn"],
+    r"_fft_c2c": ["fft_fftn", "fft_ifftn"],
+    r"_fft_c2r": ["fft_irfftn"],
     r"embedding(_dense)?": ["embedding"],
     r".*scaled_dot_product.*attention.*": ["scaled_dot_product_attention"],
     r".*convolution.*": [*_CONVOLUTIONS, "convolution"],
     r".*batch_norm(_legit.*)?": ["batch_norm"],
 }
 _SYNONYMS = {"input": "self", "self": "input", "attn_mask": "attn_bias"}
+_OWN_SYNONYMS = {
+    "F.interpolate": {"size": "output_size"},
+    "F.pad": {"pad": "padding"},
+    "F.grid_sample": {"mode": "interpolation_mode"},
+    "F.group_norm": {"num_groups": "group"},
+    "F.embedding": {"input": "indices"},
+}
+_CHOICES = {
+    "reduction": ["none", "mean", "sum"],
+    "interpolation_mode": ["bilinear", "nearest", "bicubic"],
+    "padding_mode": ["zeros", "border", "reflection"],
+}
+_SIZES_OF_INPUT = ("input_size", "input_sizes", "num_weights")
 _MODULES = {"linalg_": "linalg", "special_": "special", "fft_": "fft"}
 _BACKWARD = re.compile(r"_backward(_data)?$")
 
@@ -42,9 +63,10 @@ def spellings_of(op: Any) -> list[Description]:
     own = _signature(op._schema)
     found = []
     if op._schema.name.startswith("aten::"):
-        upstream = own["parameters"] and _BACKWARD.search(packet) and _upstream(own)
-        for function, signature in _public_functions(_BACKWARD.sub("", packet)):
-            bound = _bind(signature["parameters"], own["parameters"], upstream or None)
+        upstream = _upstream(own) if _BACKWARD.search(packet) else None
+        forward = _BACKWARD.sub("", packet)
+        for function, signature in _public_functions(forward):
+            bound = _bind(function, signature["parameters"], own["parameters"], upstream, _implied(forward))
             if bound is not None:
                 found.append(
                     {**signature, "function": function, "parameters": bound, "gradient_from": upstream}
@@ -83,7 +105,7 @@ def _upstream(signature: Description) -> str | None:
 
 def _public_functions(packet: str) -> Iterator[tuple[str, Description]]:
     renamed = [names for pattern, names in _PUBLIC_NAMES.items() if re.fullmatch(pattern, packet)]
-    plain = re.sub(r"^(_(?!_)|native_)|_(with_indices|forward)$", "", packet)
+    plain = re.sub(r"^(_(?!_)|native_)|_(with_indices|forward|ex)$", "", packet)
     for name in dict.fromkeys([*(renamed[0] if renamed else []), plain, packet]):
         for function, found in _homes(name):
             for signature in _signatures(name, found):
@@ -109,6 +131,7 @@ def _homes(name: str) -> Iterator[tuple[str, Any]]:
 def _signatures(name: str, function: Any) -> Iterator[Description]:
     if name == "to":
         keywords = [_optional(each) for each in ("device", "dtype", "memory_format")]
+        keywords.append({**_optional("non_blocking"), "default": False})
         yield {"returns": "tensor", "parameters": [{"name": "self", "keyword": False}, *keywords]}
     elif inspect.isfunction(function) and function.__module__ == F.__name__:
         parameters = inspect.signature(function).parameters.values()
@@ -140,22 +163,43 @@ def _with_one_out(signature: Description) -> Description:
     return {**signature, "parameters": [*rest, {"name": "out", "keyword": True}] if outs else rest}
 
 
+def _implied(packet: str) -> dict[str, Any]:
+    """The arguments by which `F.interpolate` and `F.pad` choose this op."""
+    if resizing := re.fullmatch(r"_?upsample_(\w+?)\dd(_aa)?", packet):
+        return {"mode": resizing[1].replace("_", "-"), "antialias": bool(resizing[2])}
+    mode = {"reflection": "reflect", "replication": "replicate"}.get(packet.partition("_pad")[0])
+    return {"mode": mode} if mode else {}
+
+
 def _bind(
-    wanted: list[Description], own: list[Description], upstream: str | None
+    function: str,
+    wanted: list[Description],
+    own: list[Description],
+    upstream: str | None,
+    implied: dict[str, Any],
 ) -> list[Description] | None:
     """None if a parameter that is required has no source, or if a tensor that is written has no place."""
     offered = {each["name"]: each for each in own}
     outs = [each["name"] for each in own if each["keyword"] and each["written"] and not upstream]
     # A backward op that is given the forward result can take it as an input just as well.
     spare = [each["name"] for each in own if upstream and each["is_tensor"] and each["name"] != upstream]
+    sizes = [name for name in _SIZES_OF_INPUT if upstream and name in offered]
     bound = []
     for index, parameter in enumerate(wanted):
-        names = [parameter["name"], _SYNONYMS.get(parameter["name"])]
+        name = parameter["name"]
+        names = [name, _SYNONYMS.get(name), _OWN_SYNONYMS.get(function, {}).get(name)]
         if index == 0 and parameter.get("is_tensor"):
             names += spare
-        source = outs if parameter["name"] == "out" else [name for name in names if name in offered][:1]
-        if not source and "default" not in parameter:
-            return None
-        bound.append({**parameter, "source": source, "written": any(offered[n]["written"] for n in source)})
+        source = outs if name == "out" else [each for each in names if each in offered][:1]
+        entry = {**parameter, "source": source, "written": any(offered[each]["written"] for each in source)}
+        if source and isinstance(parameter.get("default"), str):
+            entry["choices"] = _CHOICES.get(source[0], [])
+        elif not source and name in implied:
+            entry["value"] = implied[name]
+        elif not source and "default" not in parameter:
+            if not sizes:
+                return None
+            entry["shape_from"] = sizes.pop()
+        bound.append(entry)
     placed = {name for parameter in bound for name in parameter["source"]}
     return bound if placed.issuperset(outs) else None

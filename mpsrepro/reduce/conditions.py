@@ -3,14 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import product
+from itertools import count, product
+from typing import Any
+
+import numpy as np
+from msgspec import structs
 
 from mpsrepro.probe.layouts import contiguous
 from mpsrepro.reduce import simplify, sizes
 from mpsrepro.reduce.oracle import Oracle, Result
 from mpsrepro.reduce.result import Condition, listed
 from mpsrepro.scripting.calls import name_operands
-from mpsrepro.scripting.case import REQUIRED, Case, Operand, operands_in
+from mpsrepro.scripting.case import DEVICE, REQUIRED, Argument, Case, Operand, operands_in
 from mpsrepro.scripting.values import literal
 
 _FLOATS = ("float32", "float16", "bfloat16")
@@ -28,13 +32,14 @@ _LAYOUT_WORDS = {
 _FILL_WORDS = {"data": "these values", "zeros": "zeros", "ones": "ones", "arange": "whole numbers from 0"}
 _LARGEST_PLAIN_LENGTH = 4
 _ROOMY_LENGTH = 5
+_ROUNDING = 0.1
 
 Variation = Callable[[Case], Case]
 
 
 def find_conditions(oracle: Oracle, case: Case) -> tuple[Condition, ...]:
     experiment = _Experiment(oracle, case)
-    finders = (_dtypes, _layouts, _aliasing, _sizes, _rank, _values, _arguments, _history)
+    finders = (_dtypes, _layouts, _aliasing, _sizes, _empty, _broadcast, _rank, _values, _arguments, _history)
     return tuple(condition for find in finders for condition in find(experiment, case))
 
 
@@ -69,12 +74,12 @@ def _dtypes(experiment: _Experiment, case: Case) -> Iterator[Condition]:
         return partial(simplify.with_dtype, keys=keys, dtype=new)
 
     present = list(dict.fromkeys(operand.dtype for operand in case.operands))
-    if len(present) == 2 and experiment.passes(changed(*present), changed(*reversed(present))):
+    if len(present) == 2 and _is_mixing(case, experiment.vary([changed(*present), changed(*present[::-1])])):
         needs = f"mixed dtypes ({listed(present, 'and')})"
         yield Condition(axis="dtype", needs=needs, otherwise="with one dtype")
         return
     for dtype in present:
-        others = [other for other in _DTYPES if other != dtype]
+        others = [other for other in _DTYPES if other != dtype and _can_hold(case, dtype, other)]
         results = dict(zip(others, experiment.vary([changed(dtype, other) for other in others]), strict=True))
         passes = tuple(other for other in others if results[other] == "passes")
         fails = (dtype, *(other for other in others if results[other] == "fails"))
@@ -85,6 +90,23 @@ def _dtypes(experiment: _Experiment, case: Case) -> Iterator[Condition]:
                 needs += _in(case, next(each for each in case.operands if each.dtype == dtype))
             otherwise = f"in {listed(shown, 'or')}"
             yield Condition(axis="dtype", needs=needs, otherwise=otherwise, fails=fails, passes=passes)
+
+
+def _is_mixing(case: Case, in_one_dtype: list[Result]) -> bool:
+    """`hypot` takes an integer only beside a float. Elsewhere integers are indices, and bools a mask."""
+    promotes = case.calls[-1].is_pointwise and all(operand.dtype != "bool" for operand in case.operands)
+    return set(in_one_dtype) == {"passes"} or (promotes and set(in_one_dtype) == {"passes", "other"})
+
+
+def _can_hold(case: Case, old: str, new: str) -> bool:
+    """A pass in a dtype says nothing of it, if the values that matter were lost in the cast."""
+    given = [each for each in case.operands if each.dtype == old and each.data is not None]
+    cast = simplify.with_dtype(case, {each.key for each in given}, new).operands
+    return all(
+        np.allclose(after.data, before.data, rtol=_ROUNDING, atol=0, equal_nan=True)
+        for before, after in zip(case.operands, cast, strict=True)
+        if before.data is not None and after.data is not None
+    )
 
 
 def _dtype_words(fails: Sequence[str], passes: Sequence[str]) -> tuple[str, Sequence[str]]:
@@ -129,9 +151,39 @@ def _in(case: Case, operand: Operand) -> str:
 def _aliasing(experiment: _Experiment, case: Case) -> Iterator[Condition]:
     if case.is_aliased and experiment.passes(simplify.unshared):
         yield Condition(axis="aliasing", needs="tensors that share memory", otherwise="when they do not")
+    keys = [operand.key for _, operand in case.calls[-1].operands()]
+    if len(set(keys)) < len(keys) and experiment.passes(_with_copies):
+        yield Condition(axis="aliasing", needs="the same tensor twice", otherwise="with a copy of it")
+
+
+def _with_copies(case: Case) -> Case:
+    """An argument that is written keeps its tensor, which may be the one that is checked."""
+    call, keys = case.calls[-1], count(max(operand.key for operand in case.operands) + 1)
+    written = {argument.name for argument in call.arguments if argument.written}
+    seen = {operand.key for operand in call.written}
+
+    def copied(parameter: str, value: Any) -> Any:
+        if not isinstance(value, Operand) or parameter in written:
+            return value
+        key = next(keys) if value.key in seen else value.key
+        seen.add(value.key)
+        return value if key == value.key else structs.replace(value, key=key, storage=key)
+
+    return case.with_call(-1, call.map_values(copied))
 
 
 def _sizes(experiment: _Experiment, case: Case) -> Iterator[Condition]:
+    edges = list(_edges(experiment, case))
+    if len(edges) < 2:
+        yield from edges
+        return
+    lengths = [f"{int(edge.fails[0]):,}" for edge in edges]
+    yield Condition(
+        axis="size", needs=f"sizes of {listed(lengths, 'and')}", otherwise="when one is smaller by 1"
+    )
+
+
+def _edges(experiment: _Experiment, case: Case) -> Iterator[Condition]:
     can_grow = all(operand.data is None for operand in case.operands)
     for length, places in sizes.places_by_length(case).items():
         if length <= _LARGEST_PLAIN_LENGTH:
@@ -149,19 +201,57 @@ def _sizes(experiment: _Experiment, case: Case) -> Iterator[Condition]:
             )
 
 
+def _empty(experiment: _Experiment, case: Case) -> Iterator[Condition]:
+    places = sizes.places_by_length(case).get(0)
+    if places and experiment.passes(lambda each: sizes.resized(simplify.filled(each, "ones"), places, 1)):
+        yield Condition(axis="size", needs="an empty tensor", otherwise="when it is not empty")
+
+
+def _broadcast(experiment: _Experiment, case: Case) -> Iterator[Condition]:
+    shapes = {operand.view.shape for operand in case.operands}
+    is_one_pointwise = len(case.calls) == 1 and case.calls[0].is_pointwise
+    if is_one_pointwise and len(shapes) > 1 and experiment.passes(_of_one_shape):
+        needs = "a tensor of no dimensions" if () in shapes else "broadcasting"
+        yield Condition(axis="size", needs=needs, otherwise="with tensors of one shape")
+
+
+def _of_one_shape(case: Case) -> Case:
+    try:
+        shape = np.broadcast_shapes(*(operand.view.shape for operand in case.operands))
+    except ValueError:  # an `out=` tensor that is resized
+        return case
+
+    def expanded(operand: Operand) -> Operand:
+        if operand.view.shape == shape:
+            return operand
+        data = None if operand.data is None else np.broadcast_to(operand.data, shape)
+        return structs.replace(operand, view=contiguous(shape), storage=-1 - operand.key, data=data)
+
+    return case.map_operands(expanded)
+
+
 def _rank(experiment: _Experiment, case: Case) -> Iterator[Condition]:
     """Only where a dimension of size 1 is needed: dropping another would change the layout too."""
     highest = max(case.operands, key=lambda operand: len(operand.view.shape), default=None)
-    if highest is None or (rank := len(highest.view.shape)) < 4 or 1 not in highest.view.shape:
+    if highest is None or "channels-last" in highest.view.traits:
         return
-    results = experiment.oracle.results(list(sizes.with_fewer_dimensions(case)))
-    if "passes" in results and "fails" not in results and "channels-last" not in highest.view.traits:
-        yield Condition(axis="rank", needs=f"{rank} dimensions", otherwise=f"with {rank - 1}")
+    rank, elements = len(highest.view.shape), [operand.size for operand in case.operands]
+    lower = [
+        each
+        for each in sizes.with_fewer_dimensions(case)
+        if [operand.size for operand in each.operands] == elements
+        and all(len(operand.view.shape) < rank for operand in each.operands)
+    ]
+    results = experiment.oracle.results(lower) if rank > 2 else []
+    if "passes" in results and "fails" not in results:
+        yield Condition(axis="rank", needs=f"{rank} dimensions", otherwise=f"with {rank - 1} dimensions")
 
 
 def _values(experiment: _Experiment, case: Case) -> Iterator[Condition]:
     for operand in case.operands:
-        if operand.fill == "data" or (operand.is_inexact and operand.fill in _FILL_WORDS):
+        # A short `arange` is only the plainest way to values that differ.
+        is_plain = operand.fill == "arange" and operand.size <= _LARGEST_PLAIN_LENGTH
+        if operand.fill == "data" or (operand.is_inexact and operand.fill in _FILL_WORDS and not is_plain):
             variants = [simplify.filled(case, fill, operand.storage) for fill in ("randn", "rand")]
             results = experiment.oracle.results(variants)
             if "passes" in results and "fails" not in results:
@@ -170,19 +260,34 @@ def _values(experiment: _Experiment, case: Case) -> Iterator[Condition]:
 
 
 def _arguments(experiment: _Experiment, case: Case) -> Iterator[Condition]:
-    def by_default(varied: Case, index: int) -> Case:
-        call = varied.calls[-1]
-        return varied.with_call(-1, call.with_argument(index, call.arguments[index].default))
+    def passes(index: int, value: Any) -> bool:
+        return experiment.passes(lambda each: each.with_call(-1, each.calls[-1].with_argument(index, value)))
 
     for index, argument in enumerate(case.calls[-1].arguments if len(case.calls) == 1 else ()):
-        is_optional = not (argument.default == REQUIRED or argument.is_default)
-        if is_optional and experiment.passes(partial(by_default, index=index)):
-            given = "" if operands_in(argument.value) else literal(argument.value)
-            yield Condition(
-                axis="argument",
-                needs=f"{argument.name}={given}",
-                otherwise=f"with the default {argument.name}",
-            )
+        if argument.is_default or argument.value == DEVICE:
+            continue
+        name, is_tensor = argument.name, bool(operands_in(argument.value))
+        needs = f"a tensor for {name}" if is_tensor else f"{name}={literal(argument.value)}"
+        if argument.default != REQUIRED and passes(index, argument.default):
+            otherwise = "without it" if is_tensor else f"with the default {name}"
+            yield Condition(axis="argument", needs=needs, otherwise=otherwise)
+            continue
+        for other in _rivals(argument, case):
+            if passes(index, other):
+                yield Condition(axis="argument", needs=needs, otherwise=f"with {name}={other}")
+                break
+
+
+def _rivals(argument: Argument, case: Case) -> list[int]:
+    """Numbers with which the call would still have work to do: any kernel is right along a length of 1."""
+    value = argument.value
+    if type(value) is not int:
+        return []
+    if not sizes.is_dimension(argument.name):
+        return [value - 1] if value > _LARGEST_PLAIN_LENGTH else []
+    shape = case.operands[0].view.shape if case.operands else ()
+    shortest = 2 if case.check != "runs" else 1
+    return [dim for dim, length in enumerate(shape) if length >= shortest and dim != value % len(shape)]
 
 
 def _history(experiment: _Experiment, case: Case) -> Iterator[Condition]:

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct, structs
 from numpy.typing import NDArray
 
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.probe.layouts import view_of
+from mpsrepro.probe.layouts import contiguous, view_of
 from mpsrepro.scripting.case import DEVICE, REQUIRED, Argument, Call, Code, Gradient, Operand, Returns
 from mpsrepro.scripting.values import numpy_dtype
 from mpsrepro.scripting.views import padded
@@ -22,7 +22,6 @@ from mpsrepro.trial.watch_log import CALL_VALUES, FAILING_CALL, Piece, sent
 # The repro can write to the channel, and these names go into a script.
 Name = Annotated[str, Meta(pattern=r"\A\w+(:\d+)?\Z")]
 Count = Annotated[int, Meta(ge=0, le=sys.maxsize)]
-_REDUCTIONS = ("none", "mean", "sum")
 
 
 class FailingCall(Struct, frozen=True, kw_only=True):
@@ -51,6 +50,9 @@ class _Parameter(Struct):
     keyword: bool
     written: bool
     default: Any = REQUIRED
+    value: str | bool | None = None
+    shape_from: str | None = None
+    choices: list[str] = []
 
 
 class _Spelling(Struct):
@@ -60,13 +62,14 @@ class _Spelling(Struct):
     gradient_from: str | None = None
 
 
-class Study(Struct):
+class Study(Struct, kw_only=True):
     """What `probe/kinds/study.py` says of an op. The last spelling is the op's own."""
 
     op: str
     parameters: list[str]
     written: list[str]
     is_view: bool
+    is_pointwise: bool = False
     spellings: list[_Spelling]
 
 
@@ -114,8 +117,12 @@ def _spelt(study: Study, spelling: _Spelling, named: dict[str, Any], values: "_V
     def argument(parameter: _Parameter) -> Argument:
         default, given = values.read(parameter.default), [named[name] for name in parameter.source]
         value = given if len(given) > 1 else given[0] if given else default
-        if parameter.name == "reduction" and isinstance(default, str) and isinstance(value, int):
-            value = _REDUCTIONS[value]
+        if parameter.value is not None:
+            value = parameter.value
+        elif parameter.shape_from and spelling.gradient_from:
+            value = values.input_of(named[spelling.gradient_from], named[parameter.shape_from])
+        elif parameter.choices and isinstance(value, int):
+            value = parameter.choices[value]
         written = not set(parameter.source).isdisjoint(study.written)
         return Argument(
             name=parameter.name, value=value, default=default, keyword=parameter.keyword, written=written
@@ -128,6 +135,7 @@ def _spelt(study: Study, spelling: _Spelling, named: dict[str, Any], values: "_V
         arguments=arguments,
         returns=spelling.returns,
         is_view=study.is_view,
+        is_pointwise=study.is_pointwise,
     )
     if spelling.gradient_from is None:
         yield call
@@ -171,6 +179,12 @@ class _Values:
             case dict():
                 raise ValueError("a script cannot make this argument")
         return value
+
+    def input_of(self, gradient: Operand, size: Any) -> Operand:
+        """For a linear op, whose gradient needs only the input's size, or an embedding's number of rows."""
+        shape = size if isinstance(size, list) else [size, gradient.view.shape[-1]]
+        key, view = next(self._keys), contiguous(msgspec.convert(shape, list[Count]))
+        return Operand(key=key, storage=key, dtype=gradient.dtype, view=view)
 
     def _operand(self, tensor: _Tensor, written: bool) -> Operand:
         key, view = next(self._keys), view_of(tensor.shape, tensor.stride, tensor.offset)

@@ -1,5 +1,6 @@
 """From a failing op to a short script: lift it out, shrink it, and see the script fail in fresh processes."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import structs
@@ -34,33 +35,38 @@ def lift_call(lab: Lab, evidence: FailingCall, failure: Outcome) -> Reduction | 
     """The op as the program called it, unshrunk. None if it does not fail so outside the program."""
     if failure.verdict == "leak":
         return reduce_leak(lab, evidence, failure)
-    start = find_start(lab, evidence, failure)
-    outcome = start and _confirm(*start).outcome
-    return _reduction(start[1], outcome) if start and outcome else None
+    for oracle, case in _starts(lab, evidence, failure):
+        if outcome := _confirm(oracle, case).outcome:
+            return _reduction(case, outcome)
+    return None
 
 
 def reduce_call(lab: Lab, evidence: FailingCall, failure: Outcome) -> Reduction | None:
     """None if the op does not fail so outside the program."""
     if failure.verdict == "leak":
         return reduce_leak(lab, evidence, failure)
-    start = find_start(lab, evidence, failure)
-    if start is None:
-        return None
-    oracle, first = start
-    while True:
-        case = _shrunk(oracle, first)
-        outcome, is_flaky = _confirm(oracle, case)
-        if outcome:
-            return _explained(oracle, case, outcome)
-        if is_flaky and first.repeats < REPEATS[-1]:
-            first = first.but(repeats=next(repeats for repeats in REPEATS if repeats > first.repeats))
-        elif not oracle.isolated:  # it was another candidate that made this one fail
-            oracle.isolated = True
-        else:
-            break
-    outcome = _confirm(oracle, first).outcome
-    lab.best = _reduction(first, outcome, "Smaller versions did not fail reliably.") if outcome else None
+    unshrunk = None
+    for oracle, first in _starts(lab, evidence, failure):
+        for repeats in (first.repeats, *(each for each in REPEATS if each > first.repeats)):
+            unshrunk = oracle, first.but(repeats=repeats)
+            case = _shrunk(*unshrunk)
+            outcome, is_flaky = _confirm(oracle, case)
+            if outcome:
+                return _explained(oracle, case, outcome)
+            if not is_flaky:
+                break
+    lab.best = None
+    if unshrunk and (outcome := _confirm(*unshrunk).outcome):
+        lab.best = _reduction(unshrunk[1], outcome, "Smaller versions did not fail reliably.")
     return lab.best
+
+
+def _starts(lab: Lab, evidence: FailingCall, failure: Outcome) -> Iterator[tuple[Oracle, Case]]:
+    """The second is for when it was another candidate in the same process that made one fail."""
+    if start := find_start(lab, evidence, failure):
+        yield start
+        if not start[0].isolated and (start := find_start(lab, evidence, failure, isolated=True)):
+            yield start
 
 
 def _shrunk(oracle: Oracle, first: Case) -> Case:

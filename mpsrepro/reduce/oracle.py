@@ -18,7 +18,8 @@ from mpsrepro.trial.same_failure import same_failure
 from mpsrepro.trial.signatures import describe_exception, recognise
 from mpsrepro.trial.watch_log import sent
 
-Result = Literal["fails", "passes", "other"]
+Result = Literal["fails", "passes", "wrong", "other"]
+"""`wrong` ran to its end, with a wrong result that it does not check."""
 Reference = Literal["cpu", "dense", None]
 """Where a case must pass: on the CPU, on the CPU with contiguous tensors, or nowhere."""
 
@@ -134,7 +135,7 @@ class Oracle:
 
     def _judge(self, tried: _Tried) -> Result:
         if tried.exception is None:
-            return "other" if tried.reference_failed or tried.finding else "passes"
+            return "other" if tried.reference_failed else "wrong" if tried.finding else "passes"
         if tried.exception == "AssertionError":
             is_same = self.failure.verdict == "mismatch" and tried.finding == self.finding
             return "fails" if is_same else "other"

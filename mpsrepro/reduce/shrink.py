@@ -18,10 +18,14 @@ from mpsrepro.scripting.views import is_channels_last
 
 Change = Callable[[Case], Iterable[Case]]
 
+_FEW_VALUES = 8
+_PRICE_OF_A_LITERAL = 3.5
+"""In elements: `arange(4)` reads better than a number from the program, and `arange(46)` hides the 45."""
+
 
 def shrink(case: Case, first_failing: Callable[[Case, list[Case]], Case | None]) -> Case:
     """`first_failing` is given the best case so far, and the candidates."""
-    for changes in ((simplify.with_fewer_calls,), _CHANGES):
+    for changes in ((simplify.with_fewer_calls, simplify.without_equal_nan), _CHANGES):
         while smaller := first_failing(case, _cheaper(case, changes)):
             case = smaller
     return case
@@ -33,14 +37,17 @@ def cost(case: Case) -> tuple[float, ...]:
     given = [each.value for call in case.calls for each in call.arguments if not each.is_default]
     return (
         len(case.calls),
-        len(data),
-        sum(operand.size for operand in operands),
+        case.equal_nan,  # or the case may shrink to one whose right result is 0/0
+        sum(values.size > _FEW_VALUES for values in data),
+        len({operand.view.shape for operand in operands}) if case.calls[-1].is_pointwise else 0,
+        sum(operand.size for operand in operands) + _PRICE_OF_A_LITERAL * len(data),
         len(operands),
         sum(len(operand.view.shape) for operand in operands),
         -len({operand.storage for operand in operands}),
         sum(_oddness(operand.view) + len(operand.bits) for operand in operands),
+        len({operand.dtype for operand in operands if operand.is_inexact}),
         sum(operand.dtype != "float32" for operand in operands),
-        len(given) + case.equal_nan,
+        len(given),
         sum(simplify.FILLS.index(operand.fill) for operand in operands),
         sum(map(np.count_nonzero, data)),
         sum(len(literal(values[values != 0])) for values in data if np.count_nonzero(values) <= MOST_PRINTED),
@@ -99,6 +106,8 @@ def _weight(value: Any) -> float:
 _CHANGES: tuple[Change, ...] = (
     _all_at_once,
     simplify.with_fewer_calls,
+    simplify.without_equal_nan,
+    sizes.excerpts,
     sizes.shorter,
     sizes.shorter_in_step,
     sizes.with_fewer_dimensions,

@@ -24,8 +24,11 @@ def with_fewer_calls(case: Case) -> Iterator[Case]:
         yield case.but(calls=case.calls[:start] + case.calls[end:])
 
 
-def with_plainer_arguments(case: Case) -> Iterator[Case]:
+def without_equal_nan(case: Case) -> Iterator[Case]:
     yield case.but(equal_nan=False)
+
+
+def with_plainer_arguments(case: Case) -> Iterator[Case]:
     for position, call in enumerate(case.calls):
         if call.gradient:
             yield case.with_call(position, structs.replace(call, gradient=Gradient(call.gradient.of, None)))

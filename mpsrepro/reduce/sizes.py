@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from itertools import combinations
+from collections.abc import Collection, Iterator, Sequence
+from itertools import combinations, product
 from typing import Any
 
+import numpy as np
 from msgspec import structs
 
 from mpsrepro.probe.layouts import LAYOUTS, View, contiguous
 from mpsrepro.scripting.case import Case, Operand
+from mpsrepro.scripting.values import numpy_dtype
 
 Place = tuple[int, int]
 """An operand's key, and one of its dimensions."""
@@ -61,6 +63,41 @@ def shorter_in_step(case: Case) -> Iterator[Case]:
                 yield _each_resized(case, {place: length // unit * new for place, length in group.items()})
             for new in _ladder(least):
                 yield _each_resized(case, {place: length - least + new for place, length in group.items()})
+
+
+def excerpts(case: Case) -> Iterator[Case]:
+    """Just an extreme value, and its neighbour: else a fault of magnitude passes for one of size."""
+    case = case.map_operands(_spelt_out)
+    for operand in case.operands if len(case.calls) == 1 else ():
+        if operand.data is None or operand.size < 2:
+            continue
+        values = np.abs(operand.data) if operand.data.dtype.kind == "c" else operand.data
+        extremes = {values.argmax(), values.argmin(), np.abs(values).argmin()}
+        for flat, most in product(sorted(extremes), (1, 2)):
+            yield capped(_around(case, operand, np.unravel_index(flat, values.shape), most), most)
+
+
+def _spelt_out(operand: Operand) -> Operand:
+    held = numpy_dtype(operand.dtype)
+    if operand.fill != "arange" or held is None or operand.dtype == "bool":
+        return operand
+    with np.errstate(over="ignore"):
+        data = np.arange(operand.size).astype(held).reshape(operand.view.shape)
+    return structs.replace(operand, fill="data", data=data)
+
+
+def _around(case: Case, operand: Operand, index: Sequence[Any], most: int) -> Case:
+    """The tensors that broadcast with the operand are cut at the same place."""
+    shapes = {each.key: each.view.shape for each in case.operands}
+    for back, (length, at) in enumerate(zip(operand.view.shape[::-1], index[::-1], strict=True), 1):
+        places = [
+            (key, len(shape) - back)
+            for key, shape in shapes.items()
+            if len(shape) >= back and shape[-back] == length
+        ]
+        if length > most:
+            case = resized(case, places, most, min(int(at), length - most))
+    return case
 
 
 def _each_resized(case: Case, lengths: dict[Place, int]) -> Case:

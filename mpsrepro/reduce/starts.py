@@ -17,15 +17,20 @@ from mpsrepro.trial.watch_log import sent
 REPEATS = (200, 5000)
 _MOST_REPEATED_ELEMENTS = 1 << 28
 _DEFAULT_TOLERANCE = (1.3e-6, 1e-5)
+_RELATIVE_TOLERANCE = (0.01, 0)
 
 
-def find_start(lab: Lab, evidence: FailingCall, failure: Outcome) -> tuple[Oracle, Case] | None:
+def find_start(
+    lab: Lab, evidence: FailingCall, failure: Outcome, *, isolated: bool = False
+) -> tuple[Oracle, Case] | None:
     reader = call_reader(lab, evidence)
     calls = reader.spellings(evidence.call, evidence.saved, evidence.data)
     alone = [case for call in calls for case in _cases(lab, evidence.device, call, failure)]
     if not alone:
         return None
-    oracles = [Oracle(lab, failure, reference) for reference in _references(evidence.device, failure)]
+    oracles = [
+        Oracle(lab, failure, each, isolated=isolated) for each in _references(evidence.device, failure)
+    ]
     earlier = [spellings for description in evidence.earlier if (spellings := reader.spellings(description))]
     for stage, cases in _stages(oracles[0], alone, earlier):
         lab.say(f"trying {calls[0].op} {stage}")
@@ -53,6 +58,10 @@ def _references(device: str, failure: Outcome) -> list[Reference]:
 
 def _stages(oracle: Oracle, alone: list[Case], earlier: list[list[Call]]) -> Iterator[tuple[str, list[Case]]]:
     yield "alone", alone
+    if checked := [case for case in alone if case.check == "result" and case.tolerance is None]:
+        # A gradient of 1e-7 can be quite wrong, and yet within the absolute tolerance of `assert_close`.
+        larger = [filled(case, "randn") for case in checked]
+        yield "at another scale", [*larger, *(case.but(tolerance=_RELATIVE_TOLERANCE) for case in checked)]
     # A wrong guess at the public function ends in an error of its own, and is not worth a process.
     lenient = Oracle(oracle.lab, oracle.failure, None)
     sound = [case for case, result in zip(alone, lenient.results(alone), strict=True) if result != "other"]

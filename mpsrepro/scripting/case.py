@@ -81,6 +81,7 @@ class Call(Struct, frozen=True, kw_only=True):
     arguments: tuple[Argument, ...]
     returns: Returns = "tensor"
     is_view: bool = False
+    is_pointwise: bool = False
     gradient: Gradient | None = None
 
     def operands(self) -> Iterator[tuple[str, Operand]]:

@@ -43,7 +43,7 @@ def test_a_stale_graph_keeps_exactly_its_two_calls(reduce):
         (
             "torch.rand(2, 3, 2, 2, 3, 2, device='mps').flip(2, 4)",
             "torch.flip(",
-            "needs 5 dimensions; passes with 4",
+            "needs 5 dimensions; passes with 4 dimensions",
         ),
         (
             "torch.randn(4, 5, 6, device='mps')[2].tril(1)",
@@ -71,13 +71,44 @@ def test_a_stale_graph_keeps_exactly_its_two_calls(reduce):
             "needs an integer dtype; passes in float32",
         ),
         ("torch.randn(5, 6, device='mps').cumprod(1)", "torch.cumprod(actual, 0)", None),
+        (
+            "F.mish(torch.randn(60, 60, device='mps') * 20)",
+            "x = torch.tensor([",
+            "needs these values; passes with random values",
+        ),
+        (
+            "torch.rand(50, device='mps').mul(1e-7).asinh()",
+            "rtol=0.01, atol=0",
+            "needs these values; passes with random values",
+        ),
+        (
+            "x = torch.randn(6, 9, device='mps'); x.fmax(x.mean(0))",
+            "torch.fmax(",
+            "needs broadcasting; passes with tensors of one shape",
+        ),
+        (
+            "x = torch.arange(9, device='mps'); x ^ x",
+            "(x_mps, x_mps)",
+            "needs the same tensor twice; passes with a copy of it",
+        ),
+        (
+            "torch.nn.Embedding(3, 2, 0).to('mps')(torch.arange(3, device='mps')).sum().backward()",
+            "torch.autograd.grad(F.embedding(",
+            "needs padding_idx=0; passes with the default padding_idx",
+        ),
     ],
-    ids=["layout", "threshold", "rank", "offset", "gradient", "stray-write", "value", "error", "input"],
+    ids="""layout threshold rank offset gradient stray-write value error input magnitude tiny broadcast
+        same-tensor input-of-gradient""".split(),  # noqa: SIM905
 )
 def test_the_script_is_plain_and_its_conditions_are_named(reduce, program, spelling, summary):
     reduction = checked(reduce, reduce(program))
     assert spelling in reduction.script
     assert reduction.summary == summary
+
+
+def test_a_start_that_failed_only_after_other_candidates_is_found_afresh(reduce):
+    reduction = checked(reduce, reduce("for n in (2, 3, 4): torch.ones(n, device='mps').i0()"))
+    assert reduction.script.count("i0(") == 3
 
 
 def test_an_op_without_a_cpu_kernel_is_reached_through_its_public_function(reduce):

@@ -6,6 +6,7 @@ import pytest
 from mpsrepro.reduce.source import passes
 from mpsrepro.reduce.source.bearing import unrelated_lines
 from mpsrepro.reduce.source.edits import edited
+from mpsrepro.reduce.source.text import moved_to
 
 IMPORT = "import torch\n"
 
@@ -106,3 +107,9 @@ def test_what_may_have_made_an_assertion_true_is_related(line):
 def test_each_pass_offers_its_edit(reduction_pass, source, wanted):
     module = cst.parse_module(source)
     assert wanted in [edited(module, edit).code for edit in reduction_pass(module)]
+
+
+@pytest.mark.parametrize(("device", "wait"), [("cpu", "pass"), ("cuda", "torch.cuda.synchronize()")])
+def test_a_moved_script_no_longer_asks_for_mps(device, wait):
+    source = "d = 'mps' if torch.backends.mps.is_available() else None\nif d:\n    torch.mps.synchronize()\n"
+    assert moved_to(source, device) == f'd = "{device}" if True else None\nif d:\n    {wait}\n'

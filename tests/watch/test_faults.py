@@ -61,6 +61,8 @@ SNIPPETS = {
     "changes_input": Snippet("mismatch", "aten.cumprod.default", "x.cumprod(1)  # <-"),
     "certain_draw": Snippet("mismatch", "aten.bernoulli.default", "x.new_ones(3).bernoulli()  # <-"),
     "no_draw": Snippet("mismatch", "aten.normal_.default", "x.new_zeros(2, 3).t().normal_()  # <-"),
+    "no_new_draw": Snippet("mismatch", "aten.normal_.default", "x.t().normal_()  # <-"),
+    "drawn_twice": Snippet("mismatch", "aten.multinomial.default", "x.new_ones(30).multinomial(30)  # <-"),
     "bad_index": Snippet("mismatch", "aten.argmax.default", "x.argmax(1)  # <-"),
     "race": Snippet("mismatch", None, "print(x[0].exp2().tolist())"),
     "attention": Snippet(

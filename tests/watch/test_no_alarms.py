@@ -31,6 +31,8 @@ BODIES = {
     "cancellation": "y = torch.randn(500, device='mps')\ntorch.cat([y, -y]).dot(y.new_ones(1000))",
     "draws": "for _ in range(50):\n    torch.rand_like(x).bernoulli()\n    torch.randperm(9, device='mps')",
     "same_seed_twice": "for _ in range(2):\n    torch.manual_seed(0)\n    x.uniform_()\nprint(x)",
+    "rare_draws": "for _ in range(99):\n    x.new_zeros(30).bernoulli_(0.02)",
+    "singular": "torch.manual_seed(0)\nprint(torch.linalg.slogdet(torch.randn(1, 2).expand(2, 2)), x + 1)",
     "uninitialised": "print(torch.empty(64, device='mps') * 2)",
     "unseeded": "print(torch.randn(3, device='mps'))",
     "seeded": "torch.manual_seed(1)\nprint(torch.randn(3, device='mps'), torch.rand(2))",

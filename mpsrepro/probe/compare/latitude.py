@@ -170,6 +170,17 @@ def _failed_factorisation(call: Call, got: Results, expected: Results) -> Excuse
     return [failed[..., None, None].expand(got[0].shape), failed]
 
 
+def _singular(call: Call, got: Results, expected: Results) -> Excuses:
+    """Rounding decides whether such a matrix has a zero pivot or a tiny one."""
+    matrix = call.named["A"]
+    spectrum = torch.linalg.svdvals(widen(matrix).nan_to_num(0, 0, 0))
+    singular = spectrum[..., -1] <= spectrum[..., 0] * matrix.shape[-1] * torch.finfo(matrix.dtype).eps
+    if call.schema.name == "_linalg_slogdet":
+        return [singular & ~result.isnan() for result in got[:2]]
+    each = singular[..., None] if got[0].dim() < matrix.dim() else singular[..., None, None]
+    return [each.expand(got[0].shape), singular]
+
+
 _RULES: dict[str, Callable[[Call, Results, Results], Excuses]] = {
     name: rule
     for names, rule in (
@@ -191,7 +202,8 @@ _RULES: dict[str, Callable[[Call, Results, Results], Excuses]] = {
         ("linalg_qr", _same_invariants(_qr)),
         ("linalg_lu", _same_invariants(_lu)),
         ("linalg_lu_factor_ex", _same_invariants(_lu_factor)),
-        ("linalg_cholesky_ex linalg_inv_ex", _failed_factorisation),
+        ("linalg_cholesky_ex", _failed_factorisation),
+        ("_linalg_slogdet linalg_inv_ex _linalg_solve_ex", _singular),
     )
     for name in names.split()
 }

@@ -90,6 +90,13 @@ def dense(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor)
 
 
+def same_layout_copy(tensor: torch.Tensor) -> torch.Tensor:
+    """On the same device, with the gaps and the offset that `clone` would drop."""
+    storage = tensor.untyped_storage()
+    spare = view_on(storage, torch.uint8, 0, (storage.nbytes(),), (1,)).clone().untyped_storage()
+    return view_on(spare, tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+
 def by_storage(call: Call) -> dict[int, list[torch.Tensor]]:
     """A call's tensors on each storage, in the order of a description's storages."""
     sharing: dict[int, list[torch.Tensor]] = {}

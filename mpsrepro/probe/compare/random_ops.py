@@ -9,6 +9,7 @@ import torch
 
 from .call import Call
 from .finding import Finding, differing, finding
+from .memory import on_host, same_layout_copy
 from .tolerance import all_finite
 
 _SAMPLE = 1 << 16
@@ -16,9 +17,11 @@ _SURPRISE = 30
 """Two samples of one distribution are called different with a chance of about exp(-30)."""
 _SLACK = 0.05
 """For devices that round to half precision at another step."""
+_CONTINUOUS = ("uniform", "normal", "exponential", "cauchy", "log_normal")
+_UNUSUAL_SEED = 0x9E3779B9
 
 
-def judge_random(host: Call, got: torch.Tensor, expected: torch.Tensor) -> Finding | None:
+def judge_random(call: Call, host: Call, got: torch.Tensor, expected: torch.Tensor) -> Finding | None:
     """`got` and `expected` are first results, of one shape and dtype."""
     if not got.numel() or got.is_complex():
         return None
@@ -28,7 +31,7 @@ def judge_random(host: Call, got: torch.Tensor, expected: torch.Tensor) -> Findi
         return finding(
             "random", f"draws {detail['count']:,} of {got.numel():,} values that it never should", **detail
         )
-    if got.numel() > 3 and host.schema.name in ("uniform", "normal") and _left_unchanged(host, got, expected):
+    if _left_unchanged(host, got, expected) and torch.equal(_drawn_again(call), got):
         return finding("random", "leaves its tensor unchanged")
     if _distance(got, expected) > _SLACK + math.sqrt(_SURPRISE / min(got.numel(), _SAMPLE)):
         ours, theirs = (f"{side.double().mean():.4g}" for side in (got, expected))
@@ -39,11 +42,23 @@ def judge_random(host: Call, got: torch.Tensor, expected: torch.Tensor) -> Findi
 
 
 def _left_unchanged(host: Call, got: torch.Tensor, expected: torch.Tensor) -> bool:
-    """A constant that is still there. The same seed would rightly bring back a tensor's varied values."""
-    before = host.written[0] if host.written else None
-    if before is None or not torch.equal(before, got):
+    """And the CPU's draw changed too much of it for that to be chance."""
+    if host.schema.written != ["self"] or "generator" not in host.named:
         return False
-    return bool(len(got.double().unique()) == 1 and len(expected.double().unique()) > 3)
+    before = host.written[0]
+    if not torch.equal(before, got):
+        return False
+    changed = expected[expected != before].double()
+    is_continuous = host.schema.name in _CONTINUOUS
+    return len(changed) > _SURPRISE or (is_continuous and len(changed.unique()) > 3)
+
+
+def _drawn_again(call: Call) -> torch.Tensor:
+    """Into a copy, by a generator of its own: the same seed rightly brings back the same values."""
+    copy = same_layout_copy(call.written[0])
+    generator = torch.Generator(copy.device).manual_seed(_UNUSUAL_SEED)
+    call.op(copy, *call.args[1:], **{**call.kwargs, "generator": generator})
+    return on_host(copy)
 
 
 def _impossible(host: Call, got: torch.Tensor) -> torch.Tensor | None:
@@ -58,20 +73,28 @@ def _impossible(host: Call, got: torch.Tensor) -> torch.Tensor | None:
         return ~((got >= low - rounding) & (got <= high + rounding))
     if name in ("randint", "randint_like"):
         return ~((got >= named.get("low", 0)) & (got <= named["high"]))
+    if name == "random" and named.get("to") is not None and not host.written[0].is_floating_point():
+        return ~((got >= named.get("from", 0)) & (got <= named["to"] - 1))
     if name == "randperm":
-        in_order = got.sort()
-        misfits = in_order.values != torch.arange(len(got), device="cpu")
-        return torch.zeros_like(misfits).scatter(0, in_order.indices, misfits)
+        return (got < 0) | (got >= len(got)) | _repeats(got)
     if name == "multinomial":
         inside = got.long().clamp(0, named["self"].shape[-1] - 1)
         enough = (named["self"] > 0).sum(-1, keepdim=True) >= (1 if named["replacement"] else got.shape[-1])
-        return (inside != got) | (enough & (named["self"].gather(-1, inside) == 0))
+        bad = (inside != got) | (enough & (named["self"].gather(-1, inside) == 0))
+        return bad if named["replacement"] else bad | (enough & _repeats(got))
     if name == "native_dropout" and named["p"] < 1:
         kept = named["input"].to(got.dtype) / (1 - named["p"])
         return (got != 0) & got.isfinite() & ~torch.isclose(got, kept, rtol=2.0**-5, atol=1e-6)
     if name in ("randn", "randn_like", "normal", "exponential") and _is_finite(host.read, host.written):
         return got.isnan()
     return None
+
+
+def _repeats(got: torch.Tensor) -> torch.Tensor:
+    """A mask of the values that an earlier one in their row has too."""
+    in_order = got.sort(stable=True)
+    again = in_order.values.diff(prepend=in_order.values[..., :1] - 1) == 0
+    return torch.zeros_like(again).scatter(-1, in_order.indices, again)
 
 
 def _is_finite(values: list[Any], ignored: list[torch.Tensor]) -> bool:

@@ -106,7 +106,7 @@ class Comparison:
     def _check_values(self, index: int, got: torch.Tensor, expected: torch.Tensor) -> Finding | None:
         expected = expected.to(got.dtype)
         if reference.is_random(self.call):
-            return judge_random(self.host, got, expected) if index == 0 else None
+            return judge_random(self.call, self.host, got, expected) if index == 0 else None
         if not got.numel() or is_equal(got, expected):
             return None
         precision = traits.precision_of(self.call, got)

@@ -20,7 +20,7 @@ from ..devices import kind_of, synchronize
 from ..watch.mode import Mode
 from ..watch.watcher import Watcher
 
-_MISFITTING_OUT = "An output with one or more elements was resized"
+_MISFITTING_SIZES = "An output with one or more elements was resized|Using a target size"
 
 
 def main(context: Context) -> None:
@@ -51,7 +51,7 @@ class _Onlooker(Watcher):
         self._seen = {"op": None, "finding": None, "exception": None}
         self._doing("reference")
         with warnings.catch_warnings():
-            warnings.filterwarnings("error", _MISFITTING_OUT)
+            warnings.filterwarnings("error", _MISFITTING_SIZES)
             if reference is not None and self._execute(reference):
                 return {**self._seen, "reference_failed": True}
         self._doing("script")

@@ -22,5 +22,6 @@ def main(context: Context) -> None:
             parameters=schema.parameters,
             written=schema.written,
             is_view=schema.is_view or schema.name in traits.STRIDES_MATTER,
+            is_pointwise=schema.is_pointwise,
             spellings=spellings_of(op),
         )

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import Any, Callable
+from typing import Any, Callable, Hashable
 
 import torch
 
-from ..calls import describe_call
+from ..calls import describe_call, is_plain
 from ..compare import check
 from ..compare.call import Call
 from ..compare.finding import finding
+from ..compare.memory import same_layout_copy
 from ..context import Context
 from ..growth import LEAST_PROCESS_BYTES, LEAST_READINGS, steady_growth
 from ..memory_use import device_bytes, process_bytes, return_free_memory
@@ -35,14 +36,15 @@ def look_for_leaking_ops(context: Context, repeat: Callable[[], None]) -> None:
 class _LeakFinder(Watcher):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._tried: set[tuple[Any, Any]] = set()
+        self._tried: set[Hashable] = set()
         self._deadline = time.process_time() + CPU_SECONDS
 
     def run(self, call: Call) -> Any:
         place = self.places.here()
-        is_new = (call.op, place["line"]) not in self._tried and time.process_time() < self._deadline
+        forms = frozenset((t.dtype, is_plain(t) and t.is_contiguous()) for t in call.tensors)
+        is_new = (call.op, place["line"], forms) not in self._tried and time.process_time() < self._deadline
         if is_new and check.has_reference(call) and check.has_values(call) and not call.schema.is_view:
-            self._tried.add((call.op, place["line"]))
+            self._tried.add((call.op, place["line"], forms))
             with self.lock, contextlib.suppress(RuntimeError):
                 if leaked := self._leaked_by(call):
                     described = describe_call(call.op, call.args, call.kwargs)
@@ -54,7 +56,7 @@ class _LeakFinder(Watcher):
     def _leaked_by(self, call: Call) -> int:
         spare = call.map(
             lambda name, value: (
-                value.clone() if name in call.schema.written and torch.is_tensor(value) else value
+                same_layout_copy(value) if name in call.schema.written and torch.is_tensor(value) else value
             )
         )
         return_free_memory()

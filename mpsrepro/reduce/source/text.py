@@ -7,11 +7,14 @@ from itertools import takewhile
 
 import libcst as cst
 
+from mpsrepro.probe.devices import kind_of
 from mpsrepro.probe.moving import MPS_NAME
 from mpsrepro.reduce.source.edits import edited, find
 
 _LONGEST_LINE = 110
 _METADATA = re.compile(r"^# /// script\n(?:#.*\n)*?# ///\n", re.MULTILINE)
+_MPS_GUARD = re.compile(r"torch\.(backends\.)?mps\.is_(available|built)\(\)")
+_MPS_CHORE = re.compile(r"torch\.mps\.(synchronize|empty_cache)\(\)")
 
 
 def parse(source: str) -> ast.Module | None:
@@ -80,6 +83,18 @@ def presentable(source: str, original: str, *, with_metadata: bool) -> str:
 
 
 def moved_to(source: str, device: str) -> str:
-    module = cst.parse_module(source)
-    names = [each for each in find(module, cst.SimpleString) if MPS_NAME.fullmatch(each.raw_value)]
-    return edited(module, dict.fromkeys(names, cst.SimpleString(f'"{device}"'))).code
+    """So that plain `python` runs it there: its guards hold, and it does not wait for MPS."""
+    module, kind = cst.parse_module(source), kind_of(device)
+    edit: dict[cst.CSTNode, cst.CSTNode] = {
+        each: cst.SimpleString(f'"{device}"')
+        for each in find(module, cst.SimpleString)
+        if MPS_NAME.fullmatch(each.raw_value)
+    }
+    for call in find(module, cst.Call):
+        if _MPS_GUARD.fullmatch(module.code_for_node(call)):
+            edit[call] = cst.Name("True")
+    for statement in find(module, cst.Expr):
+        if chore := _MPS_CHORE.fullmatch(module.code_for_node(statement.value)):
+            instead = cst.Expr(cst.parse_expression(f"torch.{kind}.{chore[1]}()"))
+            edit[statement] = cst.Pass() if kind == "cpu" else instead
+    return edited(module, edit).code

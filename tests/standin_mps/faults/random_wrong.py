@@ -1,4 +1,4 @@
-"""bernoulli never draws a one, and normal_ skips a tensor that is not contiguous."""
+"""bernoulli never draws a one, normal_ skips a tensor that is not contiguous, and multinomial repeats."""
 
 
 def normal_(x, mean=0.0, std=1.0, generator=None):
@@ -7,3 +7,4 @@ def normal_(x, mean=0.0, std=1.0, generator=None):
 
 kernel("bernoulli", lambda x, generator=None: torch.zeros_like(x))
 kernel("normal_", normal_)
+kernel("multinomial", lambda x, count, *_, **__: x.cpu().multinomial(count, replacement=True).to("mps"))
