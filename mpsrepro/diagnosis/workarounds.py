@@ -1,5 +1,6 @@
 """Try the usual ways round a failure, and keep the first with which the repro passes."""
 
+import time
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -16,14 +17,19 @@ from mpsrepro.trial.watched import was_watched
 
 FALLBACK = "PYTORCH_ENABLE_MPS_FALLBACK"
 _MOST_EDITS_OF_A_KIND = 4
+_SECONDS_FOR_ALL = 20.0
+"""Each try runs the whole program, while the user waits for a verdict that is known already."""
 
 
 def find_workaround(lab: Lab, repro: Repro, failure: Outcome) -> Workaround | None:
     """The tries are watched, so that one which only trades the failure for wrong values is not offered."""
+    deadline = time.monotonic() + _SECONDS_FOR_ALL
     for workaround, trial in chain(_fallback(lab, repro, failure), _edits(lab, repro, failure)):
         outcome = lab.run(trial)
         if outcome.verdict == "pass" and (was_watched(outcome) or not was_watched(failure)):
             return workaround
+        if time.monotonic() > deadline:
+            break
     return None
 
 
