@@ -3,7 +3,9 @@
 import importlib
 import json
 import os
+import signal
 import sys
+import time
 import traceback
 from typing import NoReturn
 
@@ -15,6 +17,7 @@ from mpsrepro.inert import inert
 
 BAD_INPUT, INTERRUPTED, OUR_FAULT = 2, 130, 255
 AFTER_DASHES = "mpsrepro.after_dashes"
+_ECHO_SECONDS = 0.2
 
 # Summaries stand here so that --help imports none of the commands.
 COMMANDS = {
@@ -69,8 +72,21 @@ def mpsrepro() -> None:
     """Run, bisect, reduce and report bugs in PyTorch's backend for Apple GPUs (MPS)."""
 
 
+class _CtrlC:
+    """Wrappers such as `timeout` pass on a signal that we get too. That echo would spoil the wind-down."""
+
+    _last = float("-inf")
+
+    def __call__(self, *_: object) -> None:
+        if time.monotonic() - self._last > _ECHO_SECONDS:
+            self._last = time.monotonic()
+            raise KeyboardInterrupt
+
+
 def main() -> NoReturn:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _CtrlC())
     try:
         status = mpsrepro.main(prog_name="mpsrepro", standalone_mode=False)
         sys.stdout.flush()

@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import time
 
 WRONG_CLAMP = "torch.arange(24., device='mps').reshape(2, 3, 4).movedim(0, -1).clamp(3, 9)"
 
@@ -12,6 +13,8 @@ def test_a_server_stopped_with_ctrl_c_gives_its_findings(cli, write, standin):
     with cli.start("run", "--trust", "--json", "--", standin("clamp_strided"), "server.py") as run:
         assert run.stderr.readline() == "listening\n"
         run.send_signal(signal.SIGINT)
+        time.sleep(0.01)
+        run.send_signal(signal.SIGINT)  # as from `timeout`, which signals the process and then its group
         (outcome,) = json.loads(run.communicate()[0])["results"]
     assert run.returncode == 130
     assert (outcome["verdict"], outcome["line"], outcome["op"]["name"]) == (

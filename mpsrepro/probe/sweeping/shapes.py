@@ -38,7 +38,7 @@ def shaped_for(layout: str, call: Call) -> Call | None:
     for reshaping in _reshapings(layout, call, first):
         if sum(math.prod(reshaping(tuple(t.shape))) for t in call.tensors) <= _MOST_ELEMENTS:
             reshaped = _reshaped(call, reshaping)
-            if _fits(layout, tuple(reshaped.tensors[0].shape)) and _result_size(reshaped) is not None:
+            if _fits(layout, tuple(reshaped.tensors[0].shape)) and _results(reshaped) is not None:
                 return reshaped
     return None
 
@@ -116,16 +116,18 @@ def _reshaped(call: Call, reshaping: Reshaping) -> Call:
 
 
 def _grows_slowly(call: Call, reshaping: Reshaping) -> bool:
-    """An outer product of two long vectors would fill the memory."""
+    """An outer product of two long vectors would fill the memory, and `unbind` make a tensor of each row."""
     modest = _reshaped(call, reshaping)
-    size = _result_size(modest)
-    return size is not None and size <= _MOST_GROWTH * modest.tensors[0].numel()
+    results = _results(modest)
+    if results is None or len(results) > _MOST_GROWTH:
+        return False
+    return bool(sum(result.numel() for result in results) <= _MOST_GROWTH * modest.tensors[0].numel())
 
 
-def _result_size(call: Call) -> int | None:
+def _results(call: Call) -> list[torch.Tensor] | None:
     """None if the CPU refuses the call."""
     copied = call.map(lambda _, value: value.clone() if isinstance(value, torch.Tensor) else value)
     try:
-        return sum(tensor.numel() for tensor in tensors_in(copied.run()))
+        return tensors_in(copied.run())
     except Exception:
         return None
