@@ -187,7 +187,7 @@ def _bind(
     bound = []
     for index, parameter in enumerate(wanted):
         name = parameter["name"]
-        names = [name, _SYNONYMS.get(name), _OWN_SYNONYMS.get(function, {}).get(name)]
+        names = [name, _SYNONYMS.get(name, name), _OWN_SYNONYMS.get(function, {}).get(name, name)]
         if index == 0 and parameter.get("is_tensor"):
             names += spare
         source = outs if name == "out" else [each for each in names if each in offered][:1]
