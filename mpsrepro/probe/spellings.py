@@ -186,11 +186,11 @@ def _bind(
     sizes = [name for name in _SIZES_OF_INPUT if upstream and name in offered]
     bound = []
     for index, parameter in enumerate(wanted):
-        name = parameter["name"]
+        name: str = parameter["name"]
         names = [name, _SYNONYMS.get(name, name), _OWN_SYNONYMS.get(function, {}).get(name, name)]
         if index == 0 and parameter.get("is_tensor"):
             names += spare
-        source = outs if name == "out" else [each for each in names if each in offered][:1]
+        source: list[str] = outs if name == "out" else [each for each in names if each in offered][:1]
         entry = {**parameter, "source": source, "written": any(offered[each]["written"] for each in source)}
         if source and isinstance(parameter.get("default"), str):
             entry["choices"] = _CHOICES.get(source[0], [])
