@@ -106,7 +106,7 @@ class Bench:
             return Cost(seconds, own, largest, stdout.read())
 
 
-def medians(*commands, rounds=5):
+def medians(*commands, rounds=11):
     """The median seconds of each. They take turns, so that a drift in the machine's speed hits all alike."""
     seconds = [[command().seconds for command in commands] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*seconds, strict=True)]

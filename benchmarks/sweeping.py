@@ -20,7 +20,7 @@ def beside_processes(bench):
     python, script = bench.standin("unary_abort"), bench.write("case.py", ONE_CASE)
     for start, goal in zip(STARTS, (100, 40), strict=True):
         ours = _sweep(bench, python, ABORTING, start=start, store=start, status=1)
-        (for_each,) = medians(lambda: bench.run(python, script), rounds=10)
+        (for_each,) = medians(lambda: bench.run(python, script))
         found = json.loads(ours.stdout)
         work = f"a sweep of {found['cases']:,} cases, {found['findings'][0]['cases']} of which abort, {start}"
         yield faster(work, ours.seconds, for_each * found["cases"], goal)

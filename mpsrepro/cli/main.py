@@ -1,5 +1,6 @@
 """The `mpsrepro` command, and its exit statuses for what no subcommand handles."""
 
+import gc
 import importlib
 import json
 import os
@@ -53,6 +54,7 @@ class Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"mpsrepro.cli.{cmd_name}").command
+        gc.freeze()  # modules live for good, and the collector would spend most of the exit on them
         command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
         return command
 

@@ -27,6 +27,7 @@ BODIES = {
     "training_bfloat16": TRAINING.format(dtype="bfloat16"),
     "ties": "print(x.new_ones(3, 8).topk(3))",
     "signs": "print(torch.linalg.qr(x.t() + torch.eye(6, 4, device='mps')))",
+    "wrong_on_the_cpu": "F.pixel_unshuffle(x.new_ones(0, 1, 6, 6), 3)",
     "written_twice": "x.index_copy(0, torch.tensor([1, 1], device='mps'), x[:2])",
     "cancellation": "y = torch.randn(500, device='mps')\ntorch.cat([y, -y]).dot(y.new_ones(1000))",
     "draws": "for _ in range(50):\n    torch.rand_like(x).bernoulli()\n    torch.randperm(9, device='mps')",

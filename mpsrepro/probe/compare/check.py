@@ -156,6 +156,8 @@ def _refuse_unknowable(call: Call, inputs: Inputs, results: list[torch.Tensor]) 
         raise NotCompared("works on sparse, nested or quantised tensors")
     if reference.is_random(call) and any(call.named.get(rate) for rate in DROPOUT_RATES):
         raise NotCompared("has dropout built in")
+    if call.schema.name in traits.WRONG_WHEN_EMPTY and not call.tensors[0].numel():
+        raise NotCompared("has an empty input, which the CPU gets wrong")
     if call.schema.is_view or call.schema.name in traits.STRIDES_MATTER:
         sizes = [tensor.untyped_storage().nbytes() for tensor in call.tensors]
         held = [window.flat.numel() for window in inputs.windows.values()]

@@ -33,6 +33,9 @@ DEVICE_FORMATS = _names(
 STRIDES_MATTER = _names("as_strided_copy as_strided_scatter _reshape_alias_copy _unsafe_view view_copy")
 """Like views, they mean something else on a dense copy."""
 
+WRONG_WHEN_EMPTY = _names("pixel_unshuffle multi_margin_loss multilabel_margin_loss_forward")
+"""The CPU returns the wrong shape, or memory that it never wrote, so it is no reference."""
+
 _EXACT = _names(
     """_to_copy copy clone cat stack flip roll repeat index index_select gather take embedding masked_select
     masked_fill masked_scatter index_fill index_copy where tril triu constant_pad_nd reflection_pad1d
