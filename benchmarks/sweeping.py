@@ -12,7 +12,7 @@ HEALTHY = [
 ONE_CASE = """
 import torch
 x = torch.arange(25, dtype=torch.int32).reshape(5, 5)
-torch.testing.assert_close(x.to("mps").t().cumsum(0).cpu(), x.t().cumsum(0))
+assert torch.equal(x.to("mps").t().cumsum(0).cpu(), x.t().cumsum(0))
 """
 
 

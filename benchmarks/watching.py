@@ -26,7 +26,7 @@ def distilgpt2(bench):
         done = bench.mpsrepro("run", script, flag, "--trust", "--env", "HF_HUB_OFFLINE=1", "--json")
         return map(float, json.loads(done.stdout)["results"][0]["stdout"].split())
 
-    rounds = [(*measure("--watch-once"), *measure("--no-watch")) for _ in range(3)]
+    rounds = [(*measure("--watch-once"), *measure("--no-watch")) for _ in range(7)]
     seconds, memory, plain_seconds, plain_memory = map(statistics.median, zip(*rounds, strict=True))
     yield at_most("watching distilgpt2: time", seconds, plain_seconds, 4)
     yield at_most("watching distilgpt2: memory", memory / 1024, plain_memory / 1024, 1.5, "MiB")

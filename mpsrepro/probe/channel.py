@@ -13,6 +13,8 @@ STACKS = "stacks"
 IMPORTING = "importing"
 """While this file exists, the trial's clock stands still."""
 
+_ENCODER = json.JSONEncoder(check_circular=False, separators=(",", ":"))  # it runs for every watched op
+
 
 class Channel:
     """Safe to use from any thread or process of the trial."""
@@ -57,4 +59,4 @@ class Channel:
 
 
 def _encode(event: str, fields: dict[str, Any]) -> bytes:
-    return json.dumps({"event": event, "pid": os.getpid(), **fields}).encode() + b"\n"
+    return _ENCODER.encode({"event": event, "pid": os.getpid(), **fields}).encode() + b"\n"

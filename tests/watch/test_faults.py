@@ -33,6 +33,12 @@ SNIPPETS = {
     ),
     "threshold": Snippet("mismatch", "aten.neg.default", "-x\n-x.new_ones(65537)  # <-"),
     "huge": Snippet("mismatch", "aten.neg.default", "-x.new_ones(5000, 4000, dtype=torch.int32)  # <-"),
+    "huge_weight": Snippet(
+        "mismatch",
+        "aten.mm.default",
+        "a, w = torch.randn(4096, 2).to('mps').t(), x.new_zeros(5000, 4096)\nw[4321] = 1\n"
+        "F.linear(a, w, w[:, 0] + 1)\nF.linear(a, w)  # <-",
+    ),
     "gradient": Snippet(
         "mismatch",
         "aten.softplus_backward.default",
@@ -139,6 +145,12 @@ def test_slices_of_a_huge_tensor_add_up(outcomes):
     finding = outcomes["huge"]["findings"][0]
     assert (finding["count"], finding["total"]) == (20_000_000 - 65536, 20_000_000)
     assert finding["region"] == [[16, 5000], [0, 4000]]
+
+
+def test_a_huge_weight_is_compared_in_slices(outcomes):
+    (finding,) = outcomes["huge_weight"]["findings"]
+    assert (finding["region"], finding["total"]) == ([[0, 2], [4321, 4322]], 10_000)
+    assert outcomes["huge_weight"]["coverage"]["not_compared"] == {}
 
 
 def test_a_stray_write_is_located_in_the_storage(outcomes):

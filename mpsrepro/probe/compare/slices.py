@@ -1,4 +1,4 @@
-"""Compare a huge pointwise call a slice at a time, so that no whole copy of it is made."""
+"""Compare a huge pointwise call or product a slice at a time, so that no whole copy of it is made."""
 
 from __future__ import annotations
 
@@ -14,37 +14,55 @@ from .results import Comparison, Judgement
 from .tolerance import Override
 
 SLICE_ELEMENTS = 1 << 22
+# For a layer's product: its weight, and the dimension of that which gives the result's last.
+_WEIGHTS = {"mm": ("mat2", 1), "addmm": ("mat2", 1), "linear": ("weight", 0)}
 
 
 def is_sliced(call: Call, results: list[Any]) -> bool:
-    if not call.schema.is_pointwise or len(results) != 1 or not isinstance(results[0], torch.Tensor):
+    if len(results) != 1 or not isinstance(results[0], torch.Tensor) or call.schema.outs:
         return False
-    if weight(results) <= HELD_BYTES or call.schema.outs or call.schema.is_seeded:
+    if call.schema.name in _WEIGHTS:
+        name, dim = _WEIGHTS[call.schema.name]
+        matrix = call.named[name]
+        is_shared = sum(tensor is matrix for tensor in call.tensors) > 1
+        return weight([matrix]) > HELD_BYTES and _outermost(matrix) == dim and not is_shared
+    if not call.schema.is_pointwise or weight(results) <= HELD_BYTES or call.schema.is_seeded:
         return False
     return bool(torch.broadcast_shapes(*(tensor.shape for tensor in call.tensors)) == results[0].shape)
 
 
 def compare_in_slices(call: Call, inputs: Inputs, result: torch.Tensor, override: Override) -> Judgement:
-    # Slices along the outermost dimension in memory are compact stretches of storage.
-    dim = max(range(result.dim()), key=lambda d: (result.shape[d] > 1, result.stride(d)))
+    matrix, matrix_dim, whole = None, 0, None
+    if call.schema.name in _WEIGHTS:
+        name, matrix_dim = _WEIGHTS[call.schema.name]
+        matrix, whole = call.named[name], call.args[call.schema.name == "addmm"]
+    dim = _outermost(result) if matrix is None else result.dim() - 1
     length = result.shape[dim]
-    step = max(1, SLICE_ELEMENTS * length // result.numel())
+    step = max(1, SLICE_ELEMENTS * length // (result if matrix is None else matrix).numel())
     merged, non_finite = None, False
     for start in range(0, length, step):
 
         def piece(tensor: torch.Tensor, start: int = start) -> torch.Tensor:
-            if not tensor.dim():
-                return tensor
-            return tensor.expand(result.shape).narrow(dim, start, min(step, length - start))
+            earlier, size = inputs.twins.get(id(tensor), tensor), min(step, length - start)
+            if tensor is matrix:
+                return on_host(earlier.narrow(matrix_dim, start, size))
+            if tensor is whole or not tensor.dim():
+                return on_host(earlier)
+            return on_host(earlier.expand(result.shape).narrow(dim, start, size))
 
-        host = host_call(call, lambda tensor: on_host(piece(inputs.twins.get(id(tensor), tensor))))
-        judged = Comparison(call, host, [on_host(piece(result))], override).judge()
+        got = on_host(result.narrow(dim, start, min(step, length - start)))
+        judged = Comparison(call, host_call(call, piece), [got], override).judge()
         non_finite |= judged.makes_non_finite
         if judged.finding is not None and judged.finding["kind"] != "values":
             return judged
         if judged.finding is not None:
             merged = _merge(merged, _shifted(judged.finding, dim, start), result.numel())
     return Judgement(merged, None, non_finite)
+
+
+def _outermost(tensor: torch.Tensor) -> int:
+    """Slices along this dimension are compact stretches of storage."""
+    return max(range(tensor.dim()), key=lambda dim: (tensor.shape[dim] > 1, tensor.stride(dim)))
 
 
 def _shifted(found: Finding, dim: int, start: int) -> Finding:

@@ -24,6 +24,7 @@ LEAST_CHARGE = ALLOWANCE_BYTES // 2000
 """So the first 2,000 small calls of each op are all compared: a fault may be intermittent."""
 LATER_SHARE = 1 / 50
 _MOST_KINDS = 20_000
+_KINDS_IN_A_SNIPPET = 50
 
 
 class Sampler:
@@ -43,10 +44,12 @@ class Sampler:
 
     def wants(self, call: Call, seen: int) -> bool:
         size = sum(map(_bytes_read, call.tensors))
-        if seen < FIRST_CALLS - (size > LARGE_BYTES) - (size > HELD_BYTES):  # fewer, the larger it is
-            return True
         # With dense inputs on the CPU, the reference is the very same computation.
-        if call.device.type != "cpu" or (size < LARGE_BYTES and not _is_dense(call)):
+        is_own_reference = call.device.type == "cpu" and _is_dense(call)
+        fewer_if_large = FIRST_CALLS - (size > LARGE_BYTES) - (size > HELD_BYTES)
+        if seen < (1 if is_own_reference and len(self._counts) > _KINDS_IN_A_SNIPPET else fewer_if_large):
+            return True
+        if call.device.type != "cpu" or (size < LARGE_BYTES and not is_own_reference):
             spent = self._spent.get(call.op, 0) + max(size, LEAST_CHARGE)
             if spent <= ALLOWANCE_BYTES:
                 self._spent[call.op] = spent

@@ -25,6 +25,7 @@ from .record import Record, worth_saving
 from .sampling import Sampler
 
 _LARGEST_COMPARED_VIEW = 16 << 20
+_INDEX_DTYPES = (torch.int64, torch.int32)
 _ATOMIC_SUMS = re.compile(r"backward|scatter_(add|reduce)|index_(add|reduce)|bincount|histc")
 
 
@@ -171,13 +172,15 @@ def _picks_elements(call: Call) -> bool:
 def _pieces(call: Call, inputs: Inputs | str | None) -> list[Window | None]:
     if isinstance(inputs, Inputs):
         return [worth_saving(inputs.windows.get(key), tensors) for key, tensors in inputs.sharing.items()]
+    if all(tensor.dtype not in _INDEX_DTYPES for tensor in call.tensors):
+        return []
     return [_indices(tensors) for tensors in by_storage(call).values()]
 
 
 def _indices(tensors: list[torch.Tensor]) -> Window | None:
     """Where an op fails after many good calls, the cause is most often an index. Those are cheap to keep."""
     first = tensors[0]
-    if first.dtype not in (torch.int64, torch.int32) or first.untyped_storage().nbytes() > SMALL_BYTES:
+    if first.dtype not in _INDEX_DTYPES or first.untyped_storage().nbytes() > SMALL_BYTES:
         return None
     try:
         return read_window(tensors)
