@@ -35,9 +35,9 @@ SNIPPETS = {
     "huge": Snippet("mismatch", "aten.neg.default", "-x.new_ones(5000, 4000, dtype=torch.int32)  # <-"),
     "huge_weight": Snippet(
         "mismatch",
-        "aten.mm.default",
+        "aten.linear.default",
         "a, w = torch.randn(4096, 2).to('mps').t(), x.new_zeros(5000, 4096)\nw[4321] = 1\n"
-        "F.linear(a, w, w[:, 0] + 1)\nF.linear(a, w)  # <-",
+        "F.linear(a, w, w[:, 0] + 1)  # <-\na @ w.t()",
     ),
     "gradient": Snippet(
         "mismatch",
@@ -148,8 +148,8 @@ def test_slices_of_a_huge_tensor_add_up(outcomes):
 
 
 def test_a_huge_weight_is_compared_in_slices(outcomes):
-    (finding,) = outcomes["huge_weight"]["findings"]
-    assert (finding["region"], finding["total"]) == ([[0, 2], [4321, 4322]], 10_000)
+    found = [(each["region"], each["total"]) for each in outcomes["huge_weight"]["findings"]]
+    assert found == [([[0, 2], [4321, 4322]], 10_000)] * 2
     assert outcomes["huge_weight"]["coverage"]["not_compared"] == {}
 
 
