@@ -1,4 +1,5 @@
 import functools
+import signal
 import textwrap
 
 import pytest
@@ -9,6 +10,9 @@ from tests.support.commands import CommandLine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A background job ignores Ctrl-C, and would pass that on to the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
