@@ -1,6 +1,6 @@
 # /// script
 # [tool.mpsrepro]
-# title = "bilinear upsampling of uint8 fails an internal assertion with a channels-last out="
+# title = "upsampling uint8 into a channels-last out= fails an internal assertion"
 # expect = "error"
 # affected = "2.13.0"
 # ///

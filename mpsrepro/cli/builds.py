@@ -19,7 +19,7 @@ _INDENT = 11
 
 EXAMPLES = """\b
 Examples:
-  mpsrepro builds                                  releases and recent nightlies
+  mpsrepro builds
   mpsrepro builds --nightlies --since 2026-01-01   older nightlies too
 """
 

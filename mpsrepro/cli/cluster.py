@@ -16,7 +16,7 @@ def command() -> None:
 
     \b
     Examples:
-      mpsrepro cluster certs ~/lab            once; then copy the folder to each machine
+      mpsrepro cluster certs ~/lab     once; then copy it to each machine
       mpsrepro cluster start --host 0.0.0.0 --tls ~/lab
       mpsrepro cluster join tcp://studio.local:8786 --tls ~/lab
       mpsrepro run bug.py --cluster tcp://studio.local:8786 --tls ~/lab

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import sys
 
 import click
 from msgspec import structs
@@ -30,8 +32,12 @@ def command(as_json: bool) -> None:
         return
     rows = [_HEADINGS, *map(_row, repros)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    fits = not sys.stdout.isatty() or sum(widths) + 2 * len(widths) <= shutil.get_terminal_size().columns
     for row in rows:
-        click.secho("  ".join(map(str.ljust, row, widths)).rstrip(), dim=row is _HEADINGS)
+        cells = row if fits else row[:-1]
+        click.secho("  ".join(map(str.ljust, cells, widths)).rstrip(), dim=row is _HEADINGS)
+        if not fits and row is not _HEADINGS:
+            click.secho(f"  {row[-1]}", dim=True)
     click.echo(f"\n`mpsrepro run` runs all {len(repros)}, and `mpsrepro run NAME` one.")
 
 

@@ -64,7 +64,7 @@ def command(
     \b
     Examples:
       mpsrepro report bug.py --torch nightly -o issue.md --open
-      mpsrepro report https://github.com/pytorch/pytorch/issues/105284 --torch latest --comment
+      mpsrepro report ISSUE_URL --torch latest --comment
     """
     if not targets.given:
         raise InputError("report needs a TARGET, -c CODE, -m MODULE, or a command after --")

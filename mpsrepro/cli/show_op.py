@@ -38,7 +38,7 @@ def _details(finding: Finding, outcome: Outcome) -> Iterator[tuple[str, str]]:
     if finding.line not in (None, outcome.line):
         yield "called at", f"line {finding.line}"
     for frame in finding.stack[finding.line is not None :]:
-        if frame not in outcome.stack[-1:]:
+        if frame not in outcome.stack[-1:] and not frame.file.endswith("/torch/_ops.py"):
             yield "via", f"{frame.file.rpartition('-packages/')[2]}:{frame.line}, {frame.function}"
     if finding.backward_of:
         yield "", f"in the backward pass, for {finding.backward_of}"

@@ -6,6 +6,7 @@ import shutil
 
 import click
 import pytest
+from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 from mpsrepro.cli.main import COMMANDS, mpsrepro
@@ -45,6 +46,13 @@ def test_the_readme_leads_to_every_page_and_every_command_is_shown():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
     manual = "".join(page.read_text() for page in PAGES)
     assert [name for name in COMMANDS if f"mpsrepro {name}" not in manual] == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_fits_80_columns(name):
+    shown = CliRunner().invoke(mpsrepro, [name, "--help"], terminal_width=78).output
+    assert "Usage" in shown
+    assert [line for line in shown.splitlines() if len(line) > 80] == []
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
