@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 import ssl
 from importlib.metadata import version
 from typing import Any
@@ -72,12 +73,21 @@ async def _ask_identity(endpoint: Endpoint) -> Any:
         comm.abort()
 
 
+def _is_refused(endpoint: Endpoint) -> bool:
+    """dask retries until its time is up, and then tells only of the last try, which it may have cut short."""
+    try:
+        socket.create_connection((endpoint.host, endpoint.port), timeout=1).close()
+    except OSError as error:
+        return isinstance(error, ConnectionRefusedError)
+    return False
+
+
 def _why(error: BaseException, endpoint: Endpoint) -> str:
     causes = [error]
     while cause := causes[-1].__cause__ or causes[-1].__context__:
         causes.append(cause)
     details = " ".join(map(repr, causes))
-    if "ConnectionRefusedError" in details:
+    if _is_refused(endpoint):
         return "the connection was refused. Is `mpsrepro cluster start` running there?"
     if "gaierror" in details:
         return "there is no host of that name"
