@@ -19,6 +19,7 @@ from mpsrepro.builds.source.repository import Repository
 from mpsrepro.data.build import Build, Sources
 from mpsrepro.data.progress import Progress
 from mpsrepro.data.repro import Repro
+from mpsrepro.words import counted
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def is_older(a: Build, b: Build, sources: Sources) -> bool:
 
 def _described(edge: Edge, span: Span, ranked: list[Ranked]) -> Edge:
     count = len(span.commits)
-    notes = [f"{count:,} commit{'s' * (count != 1)}: {PYTORCH}/compare/{span.older}...{span.newer}"]
+    notes = [f"{counted(count, 'commit')}: {PYTORCH}/compare/{span.older}...{span.newer}"]
     if span.branch:
         notes.append(
             f"The older build lies on a branch, so they are counted from its cut at {span.base[:12]}."

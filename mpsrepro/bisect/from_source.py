@@ -11,6 +11,7 @@ from mpsrepro.builds.source.history import Span, undone
 from mpsrepro.builds.source.records import Records
 from mpsrepro.builds.source.revisions import source_build
 from mpsrepro.data.build import Sources
+from mpsrepro.words import counted
 
 _LEFT_OUT = "Commits that did not build in an earlier search were left out; --fresh tries them again."
 
@@ -89,7 +90,7 @@ class SourceSearch:
             each = f"Earlier ones took about {_duration(median(self._seconds))} each"
         else:
             each = "For PyTorch, allow about an hour for the first; later ones are incremental"
-        return f"Building from source, among {count:,} commit{'s' * (count != 1)}: {builds}. {each}."
+        return f"Building from source, among {counted(count, 'commit')}: {builds}. {each}."
 
     def _why_not(self, error: NoChange) -> str:
         attempts = self._records.attempts()

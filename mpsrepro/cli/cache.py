@@ -9,9 +9,10 @@ from rich.table import Table
 from mpsrepro.builds import inventory
 from mpsrepro.builds.inventory import Item
 from mpsrepro.builds.pruning import CAP_VARIABLE, size_cap, store_size
-from mpsrepro.cli.output import counted, err, out, plain, print_json
+from mpsrepro.cli.output import err, out, plain, print_json
 from mpsrepro.home import home_folder
 from mpsrepro.sizes import format_size, parse_size
+from mpsrepro.words import counted
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 

@@ -5,9 +5,10 @@ import click
 from msgspec import to_builtins
 
 from mpsrepro.cli.cluster_options import require_extra, tls_option
-from mpsrepro.cli.output import counted, out, plain, print_command, print_json
+from mpsrepro.cli.output import out, plain, print_command, print_json
 from mpsrepro.cli.show_machine import machine_name
 from mpsrepro.data.progress import no_progress
+from mpsrepro.words import counted
 
 
 @click.group()

@@ -7,11 +7,12 @@ from rich.table import Table
 from rich.text import Text
 
 from mpsrepro.baseline import read_results
-from mpsrepro.cli.output import counted, out, plain, print_json
+from mpsrepro.cli.output import out, plain, print_json
 from mpsrepro.cli.show_machine import machine_name
 from mpsrepro.cli.show_outcome import verdict_text
 from mpsrepro.errors import InputError
 from mpsrepro.side_by_side import Column, Row, side_by_side
+from mpsrepro.words import counted
 
 
 @click.command()

@@ -3,10 +3,11 @@ from pathlib import Path
 
 import click
 
-from mpsrepro.cli.output import counted, err, out, plain, print_command, print_json
+from mpsrepro.cli.output import err, out, plain, print_command, print_json
 from mpsrepro.cli.targets import Targets, target_options
 from mpsrepro.errors import InputError
 from mpsrepro.snippets.saving import save_repro
+from mpsrepro.words import counted
 
 
 @click.command()

@@ -18,7 +18,7 @@ from mpsrepro.data.build import Sources
 from mpsrepro.data.trial import Options
 from mpsrepro.errors import InputError
 
-__all__ = ["target_options", "trial_options"]
+__all__ = ["leak_option", "patience_option", "target_options", "trial_options"]
 
 MOST_JOBS = 256
 _DEFAULT_JOBS = min(os.cpu_count() or 1, 4)  # the trials share one GPU, and its memory
@@ -72,6 +72,10 @@ _OPTIONS = [
     _flag("--offline", help="Fetch nothing; use what is stored."),
     _flag("--json", "as_json", help="Print one JSON object."),
 ]
+leak_option = click.option("--leak", is_flag=True, help="Also look for memory that keeps growing.")
+patience_option = click.option(
+    "--repeat", type=click.IntRange(min=1), metavar="N", help="Wait up to N runs for a rare failure."
+)
 
 
 def trial_options(command: Callable[..., Any]) -> Callable[..., Any]:

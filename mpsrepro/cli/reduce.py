@@ -9,7 +9,7 @@ import click
 from msgspec import structs, to_builtins
 
 from mpsrepro.cli.main import INTERRUPTED
-from mpsrepro.cli.options import target_options, trial_options
+from mpsrepro.cli.options import leak_option, patience_option, target_options, trial_options
 from mpsrepro.cli.output import err, plain, print_command, print_json
 from mpsrepro.cli.output_file import check_output
 from mpsrepro.cli.session import Session
@@ -34,10 +34,8 @@ _INTERRUPTED = "Stopped with Ctrl-C: this is the best so far."
 @click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write the script here."
 )
-@click.option(
-    "--repeat", type=click.IntRange(min=1), metavar="N", help="Wait up to N runs for a rare failure."
-)
-@click.option("--leak", is_flag=True, help="Also look for memory that keeps growing.")
+@patience_option
+@leak_option
 @click.option("--fresh", is_flag=True, help="Run the program even if its failing op is recorded.")
 @trial_options
 def command(

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from mpsrepro.builds.provider import Provider
-from mpsrepro.cli.output import counted, err, plain
+from mpsrepro.cli.output import err, plain
 from mpsrepro.cli.session import Session
 from mpsrepro.cli.show_machine import machine_name
 from mpsrepro.data.build import Build, Sources
@@ -18,6 +18,7 @@ from mpsrepro.data.trial import Runner, Trial
 from mpsrepro.fleet.connection import connect
 from mpsrepro.fleet.endpoint import parse_endpoint
 from mpsrepro.fleet.pool import Pool
+from mpsrepro.words import counted
 
 
 class _NoDownloads(Provider):

@@ -9,7 +9,7 @@ import click
 from msgspec import structs, to_builtins
 
 from mpsrepro.cli.facts import render_facts
-from mpsrepro.cli.options import target_options, trial_options
+from mpsrepro.cli.options import leak_option, patience_option, target_options, trial_options
 from mpsrepro.cli.output import err, plain, print_command, print_json
 from mpsrepro.cli.output_file import check_output
 from mpsrepro.cli.session import Session
@@ -36,10 +36,8 @@ _YOURS_TO_POST = "Nothing was posted. Read it, add a few words of your own, and 
 @click.option("--no-reduce", is_flag=True, help="Paste the script as it is.")
 @click.option("--comment", is_flag=True, help="The short form, for an existing thread.")
 @click.option("--open", "opens", is_flag=True, help="Open PyTorch's bug form, with the title filled in.")
-@click.option(
-    "--repeat", type=click.IntRange(min=1), metavar="N", help="Wait up to N runs for a rare failure."
-)
-@click.option("--leak", is_flag=True, help="Also look for memory that keeps growing.")
+@patience_option
+@leak_option
 @click.option("--fresh", is_flag=True, help="Run again what the journal already knows.")
 @trial_options
 def command(

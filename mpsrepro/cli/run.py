@@ -11,7 +11,7 @@ from msgspec import structs
 from mpsrepro.baseline import compare_with, read_results
 from mpsrepro.cli.cluster_options import cluster_options
 from mpsrepro.cli.main import INTERRUPTED
-from mpsrepro.cli.options import target_options, trial_options
+from mpsrepro.cli.options import leak_option, target_options, trial_options
 from mpsrepro.cli.output import check_writable, err, out, print_json
 from mpsrepro.cli.session import Session
 from mpsrepro.cli.show_baseline import comparison_json, show_comparison
@@ -50,7 +50,7 @@ class _Plan(NamedTuple):
     metavar="N",
     help="Run each N times, for the rate.",
 )
-@click.option("--leak", is_flag=True, help="Also look for memory that keeps growing.")
+@leak_option
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML.")
 @click.option("--baseline", metavar="FILE", help="Fail only on what is new since this output of --json.")
 @trial_options

@@ -12,10 +12,11 @@ from rich.text import Text
 from mpsrepro.bisect.edge import Answer, Edge, Tested
 from mpsrepro.bisect.metric import Metric
 from mpsrepro.builds.spec import short_name
-from mpsrepro.cli.output import counted, out, plain, print_command
+from mpsrepro.cli.output import out, plain, print_command
 from mpsrepro.cli.show_outcome import render_outcome, summary_line, verdict_text
 from mpsrepro.cli.show_suspects import suspects_table
 from mpsrepro.data.repro import Repro
+from mpsrepro.words import counted, first_few
 
 SIGNS = {"bad": ("✗", "red"), "good": ("✓", "green"), "untested": ("?", "yellow")}
 _HEADLINES = {"always-fails": "Always fails.", "never-fails": "Never fails.", "untestable": "No answer."}
@@ -86,11 +87,8 @@ def _show_edge(edge: Edge, coarser: Sequence[Edge], metric: Metric | None) -> No
     colour = "green" if edge.direction == "fix" else "red"
     out.print(plain(_headline(edge, metric), f"bold {colour}"))
     if edge.untested:
-        names = [short_name(build) for build in edge.untested[:_MOST_UNTESTED_NAMED]]
-        more = len(edge.untested) - len(names)
-        _show_note(
-            f"Untested between them: {', '.join(names)}" + (f" and {more:,} more" if more else "") + "."
-        )
+        names = first_few([short_name(build) for build in edge.untested], _MOST_UNTESTED_NAMED)
+        _show_note(f"Untested between them: {names}.")
     for step in coarser:
         if "nightly" not in (step.before.build.origin, step.after.build.origin) or edge.stage == "commit":
             _show_note(f"By {step.stage}: {_span(step)}.")

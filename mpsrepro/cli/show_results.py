@@ -9,7 +9,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from mpsrepro.cli.output import counted, out, plain, print_command
+from mpsrepro.cli.output import out, plain, print_command
 from mpsrepro.cli.show_diagnosis import diagnosis_facts
 from mpsrepro.cli.show_machine import machine_name
 from mpsrepro.cli.show_outcome import render_outcome, summary_line, verdict_text
@@ -17,6 +17,7 @@ from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.diagnosis.result import Diagnosis
+from mpsrepro.words import counted
 
 _MOST_SKIP_REASONS = 20
 

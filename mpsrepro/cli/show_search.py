@@ -6,11 +6,12 @@ from rich.text import Text
 from mpsrepro.bisect.metric import Metric
 from mpsrepro.bisect.request import View
 from mpsrepro.builds.spec import short_name
-from mpsrepro.cli.output import counted, err, plain
+from mpsrepro.cli.output import err, plain
 from mpsrepro.cli.progress import LiveProgress
 from mpsrepro.cli.show_bisect import SIGNS, name_of, result_of, tested_table
 from mpsrepro.data.build import Build
 from mpsrepro.data.progress import Activity
+from mpsrepro.words import counted
 
 # Where several builds share a cell, the first of these that any of them has is shown.
 _CELLS: dict[str | None, tuple[str, str]] = {

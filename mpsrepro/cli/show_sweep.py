@@ -10,12 +10,13 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from mpsrepro.cli.output import counted, out, plain
+from mpsrepro.cli.output import out, plain
 from mpsrepro.cli.show_outcome import render_outcome, verdict_text
 from mpsrepro.inert import inert
 from mpsrepro.probe.sweeping.axes import ALL_LAYOUTS
 from mpsrepro.sweep.grid import FAILS, PASSES, UNTESTED, folded
 from mpsrepro.sweep.result import Bug, Remark, Sweep
+from mpsrepro.words import counted, first_few
 
 _MOST_NAMED = 12
 _MOST_REASONS = 8
@@ -82,15 +83,10 @@ def _remarks(remarks: Sequence[Remark]) -> Table:
         ops[remark.kind][reason].append(remark.op)
     for kind, by_reason in sorted(ops.items()):
         for reason, names in list(by_reason.items())[:_MOST_REASONS]:
-            table.add_row(kind, plain(f"{_some(list(dict.fromkeys(names)))}: {reason}"))
+            table.add_row(kind, plain(f"{first_few(list(dict.fromkeys(names)), _MOST_NAMED)}: {reason}"))
         if len(by_reason) > _MOST_REASONS:
             table.add_row(kind, f"and {len(by_reason) - _MOST_REASONS} more, which --json lists")
     return table
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _totals(sweep: Sweep) -> str:

@@ -14,10 +14,11 @@ from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.trial import Trial
 from mpsrepro.errors import InputError
 from mpsrepro.fleet.card import Card
-from mpsrepro.fleet.job import Job, untested
+from mpsrepro.fleet.job import Job
 from mpsrepro.fleet.shelf import Shelf
 from mpsrepro.fleet.unpacking import Fetch, as_the_controller_sees, localise, unpack
 from mpsrepro.trial.local import LocalRunner
+from mpsrepro.trial.skipped import skipped
 
 _POLL_SECONDS = 0.2
 _IDLE_SECONDS = 60
@@ -49,7 +50,9 @@ class Host:
                 places = {parcel.path: unpack(parcel, self._shelf, fetch) for parcel in job.parcels}
                 outcome = self._run(localise(job.trial, places), is_wanted)
             except (InputError, OSError) as error:
-                return untested(job.trial, self.card.machine, f"on the worker {self.card.host}: {error}")
+                return skipped(
+                    job.trial, self.card.machine, "cluster", f"on the worker {self.card.host}: {error}"
+                )
             finally:
                 self._last_used = time.monotonic()
         return replace(as_the_controller_sees(outcome, job, places), machine=self.card.machine)

@@ -6,8 +6,6 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from mpsrepro.data.build import BuildInfo
-from mpsrepro.data.outcome import Machine, Outcome
 from mpsrepro.data.trial import Trial
 
 T = TypeVar("T")
@@ -26,18 +24,6 @@ class Job(Struct, frozen=True, kw_only=True):
     parcels: tuple[Parcel, ...]
     session: str
     """One for each command, which must not inherit what a worker had imported for an earlier one."""
-
-
-def untested(trial: Trial, machine: Machine, reason: str) -> Outcome:
-    return Outcome(
-        repro=trial.repro.name,
-        device=trial.options.device,
-        build=BuildInfo(version=trial.build.version, commit=trial.build.commit),
-        verdict="skip",
-        family="cluster",
-        message=reason,
-        machine=machine,
-    )
 
 
 def encode(value: Struct) -> bytes:

@@ -18,7 +18,8 @@ from mpsrepro.data.trial import Trial
 from mpsrepro.fleet import tasks
 from mpsrepro.fleet.card import Card, resource
 from mpsrepro.fleet.connection import Connection
-from mpsrepro.fleet.job import Job, decode, encode, untested
+from mpsrepro.fleet.job import Job, decode, encode
+from mpsrepro.trial.skipped import skipped
 from mpsrepro.trial.variables import settings_in
 
 _TRIALS_PER_WORKER = 4
@@ -124,7 +125,7 @@ class Pool:
                     return None
             except KilledWorker:
                 reason = "each worker that took this trial was lost, so it was not tried again"
-                return untested(trial, self.machine, reason)
+                return skipped(trial, self.machine, "cluster", reason)
             except (CancelledError, OSError) as error:
                 raise self._connection.lost() from error
 

@@ -12,10 +12,11 @@ from msgspec import structs
 from mpsrepro.probe.layouts import contiguous
 from mpsrepro.reduce import simplify, sizes
 from mpsrepro.reduce.oracle import Oracle, Result
-from mpsrepro.reduce.result import Condition, listed
+from mpsrepro.reduce.result import Condition
 from mpsrepro.scripting.calls import name_operands
 from mpsrepro.scripting.case import DEVICE, REQUIRED, Argument, Case, Operand, operands_in
 from mpsrepro.scripting.values import literal
+from mpsrepro.words import listed
 
 _FLOATS = ("float32", "float16", "bfloat16")
 _INTEGERS = ("int64", "int32", "int16", "int8", "uint8")

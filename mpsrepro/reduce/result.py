@@ -1,12 +1,12 @@
 """What reducing gives."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Header, Repro
+from mpsrepro.words import listed
 
 NAME = "reduced.py"
 LEAK_NOTE = "Plain `python` does not report a leak: `mpsrepro run --leak` measures it."
@@ -57,7 +57,3 @@ class NotReduced(Exception):
     def __init__(self, message: str, outcome: Outcome) -> None:
         super().__init__(message)
         self.outcome = outcome
-
-
-def listed(words: Sequence[str], conjunction: str) -> str:
-    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}" if len(words) > 1 else words[0]

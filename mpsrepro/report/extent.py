@@ -6,6 +6,7 @@ from mpsrepro.probe.sweeping.axes import ALL_LAYOUTS
 from mpsrepro.report.markdown import Markdown, table
 from mpsrepro.sweep.grid import FAILS, PASSES, folded
 from mpsrepro.sweep.result import Bug, Sweep
+from mpsrepro.words import first_few
 
 _MOST_OPS = 40
 _MOST_ROWS = 20
@@ -37,5 +38,4 @@ def _rows(bug: Bug, markdown: Markdown) -> Iterator[list[str]]:
 
 
 def _some(ops: tuple[str, ...], markdown: Markdown) -> str:
-    more = f" and {len(ops) - _MOST_OPS} more" if len(ops) > _MOST_OPS else ""
-    return ", ".join(map(markdown.code, ops[:_MOST_OPS])) + more
+    return first_few([markdown.code(op) for op in ops], _MOST_OPS)

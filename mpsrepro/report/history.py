@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from mpsrepro.bisect.edge import Edge, Suspect, Tested
 from mpsrepro.diagnosis.other_builds import History, Tried
 from mpsrepro.report.markdown import Markdown, bullets, table
+from mpsrepro.words import listed
 
 _MOST_ROWS = 40
 _MOST_SUSPECTS = 10
@@ -34,7 +35,7 @@ def names(builds: Sequence[Tried], markdown: Markdown) -> str:
     first, *others = dict.fromkeys(markdown.code(tried.name) for tried in builds)
     if len(others) > 2:
         return f"{len(others) + 1} builds from {first} to {others[-1]}"
-    return " and ".join(filter(None, [", ".join([first, *others][:-1]), [first, *others][-1]]))
+    return listed([first, *others], "and")
 
 
 def bisect_account(history: History, markdown: Markdown) -> Iterator[str]:

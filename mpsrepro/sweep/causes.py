@@ -19,11 +19,12 @@ from mpsrepro.probe.sweeping.axes import (
 )
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.pipeline import reduce_op
-from mpsrepro.reduce.result import Reduction, listed
+from mpsrepro.reduce.result import Reduction
 from mpsrepro.sweep.casts import refusal_script
 from mpsrepro.sweep.result import Bug, Row
 from mpsrepro.sweep.suspects import Suspect, forward_name
 from mpsrepro.sweep.tally import Cell
+from mpsrepro.words import listed
 
 _MOST_REDUCTIONS = 3
 _LONGEST_CAUSE = 200

@@ -12,7 +12,6 @@ from mpsrepro.probe.sweeping.axes import BACKWARD, DTYPES, FUNCTION, STRIDES, Ca
 from mpsrepro.reduce.evidence import FailingCall
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.pipeline import reduce_op
-from mpsrepro.reduce.result import listed
 from mpsrepro.sweep.causes import summary_of
 from mpsrepro.sweep.plan import scouting_job
 from mpsrepro.sweep.result import Bug, Sweep
@@ -21,6 +20,7 @@ from mpsrepro.sweep.samples import CannotSweep, Library, Sample, all_samples
 from mpsrepro.sweep.survey import Survey
 from mpsrepro.sweep.suspects import forward_name, plainness
 from mpsrepro.sweep.tally import Tally
+from mpsrepro.words import listed
 
 _LARGEST_OWN_SAMPLE = 1 << 20
 _MOST_SCOUTING_CASES, _SCOUTED_SAMPLES = 4, 2

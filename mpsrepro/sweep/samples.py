@@ -14,9 +14,9 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Trial
 from mpsrepro.errors import InputError
 from mpsrepro.reduce.lab import Lab
-from mpsrepro.reduce.result import listed
 from mpsrepro.sweep.result import Remark
 from mpsrepro.trial.watch_log import sent
+from mpsrepro.words import listed
 
 Sample = dict[str, Any]
 """In the format of `probe/sweeping/samples.py`."""

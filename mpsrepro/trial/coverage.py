@@ -1,6 +1,7 @@
 """What a watched run covered, in words."""
 
 from mpsrepro.data.outcome import Coverage
+from mpsrepro.words import counted, first_few
 
 _MOST_NAMES = 4
 
@@ -8,11 +9,15 @@ _MOST_NAMES = 4
 def describe_coverage(coverage: Coverage, device: str | None) -> str:
     sentences = [_compared(coverage, device)]
     if coverage.compared_beside and not coverage.compared:
-        sentences.append(f"On the CPU, {_calls(coverage.compared_beside)} agreed with dense copies.")
+        sentences.append(
+            f"On the CPU, {counted(coverage.compared_beside, 'op call')} agreed with dense copies."
+        )
     if coverage.gap and coverage.compared:
         sentences.append(f"Then {coverage.gap}.")
     if coverage.not_compared:
-        reasons = (f"{_names(ops)} ({reason})" for reason, ops in coverage.not_compared.items())
+        reasons = (
+            f"{first_few(ops, _MOST_NAMES)} ({reason})" for reason, ops in coverage.not_compared.items()
+        )
         sentences.append(f"Not compared: {'; '.join(reasons)}.")
     return " ".join(sentences)
 
@@ -26,18 +31,9 @@ def _compared(coverage: Coverage, device: str | None) -> str:
         )
         return f"Nothing was compared: {coverage.gap or why}."
     reference = "the same ops on dense copies" if device == "cpu" else "the CPU"
-    text = f"Compared {_calls(coverage.compared)} with {reference}"
+    text = f"Compared {counted(coverage.compared, 'op call')} with {reference}"
     if coverage.printed_compared:
         text += ", and what the two runs printed"
     if coverage.sampled_out:
         text += f"; left out {coverage.sampled_out:,} repeats"
     return f"{text}."
-
-
-def _calls(count: int) -> str:
-    return f"{count:,} op call{'s' * (count != 1)}"
-
-
-def _names(ops: tuple[str, ...]) -> str:
-    more = f" and {len(ops) - _MOST_NAMES} more" if len(ops) > _MOST_NAMES else ""
-    return ", ".join(ops[:_MOST_NAMES]) + more

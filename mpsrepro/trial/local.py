@@ -10,13 +10,13 @@ from typing import Self
 from msgspec import json, structs
 
 from mpsrepro.builds.provider import Provider
-from mpsrepro.data.build import BuildInfo
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.trial import Trial
 from mpsrepro.errors import BuildUnavailable
 from mpsrepro.trial.bench import Bench
 from mpsrepro.trial.examine import Examiner
 from mpsrepro.trial.machine import this_machine
+from mpsrepro.trial.skipped import skipped
 from mpsrepro.trial.supervisor import Echo
 from mpsrepro.trial.variables import variables_for
 
@@ -74,12 +74,12 @@ class LocalRunner:
     def run(self, trial: Trial) -> Outcome:
         """One trial, in the caller's thread."""
         if trial.repro.unreadable:
-            return _skip(trial, "unreadable", trial.repro.unreadable)
+            return skipped(trial, this_machine(), "unreadable", trial.repro.unreadable)
         try:
             with self._examiner(trial) as examiner:
                 outcome = structs.replace(examiner.examine(trial), machine=this_machine())
         except BuildUnavailable as error:
-            return _skip(trial, "build", str(error))
+            return skipped(trial, this_machine(), "build", str(error))
         if self._stop.is_set():
             self.cut_short.append((trial, outcome))
         return outcome
@@ -113,15 +113,3 @@ class LocalRunner:
         idle = [key for key, build in self._builds.items() if not build.users]
         for key in idle[:-_MOST_IDLE_BUILDS]:
             self._builds.pop(key).resources.close()
-
-
-def _skip(trial: Trial, family: str, message: str) -> Outcome:
-    return Outcome(
-        repro=trial.repro.name,
-        device=trial.options.device,
-        build=BuildInfo(version=trial.build.version, commit=trial.build.commit),
-        verdict="skip",
-        family=family,
-        message=message,
-        machine=this_machine(),
-    )
