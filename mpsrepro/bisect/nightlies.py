@@ -11,11 +11,11 @@ from datetime import date
 from msgspec.structs import replace
 from packaging.version import Version
 
-from mpsrepro.bisect.edge import Edge, NoChange
+from mpsrepro.bisect.result import Edge, NoChange
 from mpsrepro.bisect.stages import Stages
-from mpsrepro.builds import listing
 from mpsrepro.builds.errors import IndexUnreachable
-from mpsrepro.builds.series import previous_series
+from mpsrepro.builds.index import listing
+from mpsrepro.builds.index.series import previous_series
 from mpsrepro.data.build import Build
 
 

@@ -1,23 +1,23 @@
 """A whole bisect: releases or a folder of wheels, then nightlies, then commits."""
 
-from mpsrepro.bisect.bounded import search_between
-from mpsrepro.bisect.edge import Answer, Edge, NoAnswer
-from mpsrepro.bisect.examiner import FailureExaminer
-from mpsrepro.bisect.measured import search_by_metric
-from mpsrepro.bisect.metric import MetricExaminer
+from mpsrepro.bisect.ends.by_metric import search_by_metric
+from mpsrepro.bisect.ends.given import search_between
+from mpsrepro.bisect.ends.missing import search_everywhere
+from mpsrepro.bisect.marking.by_failure import FailureMarker
+from mpsrepro.bisect.marking.by_metric import MetricMarker
 from mpsrepro.bisect.nightlies import follow_into_nightlies
 from mpsrepro.bisect.request import Request
+from mpsrepro.bisect.result import Answer, Edge, NoAnswer
 from mpsrepro.bisect.stages import Stages
-from mpsrepro.bisect.unbounded import search_everywhere
 
 
-def bisect(examiner: FailureExaminer | MetricExaminer, request: Request) -> Answer:
-    stages = Stages(examiner, request)
+def bisect(marker: FailureMarker | MetricMarker, request: Request) -> Answer:
+    stages = Stages(marker, request)
     try:
-        histories = [_refine(stages, edge) for edge in _first_edges(stages, examiner)]
+        histories = [_refine(stages, edge) for edge in _first_edges(stages, marker)]
     except NoAnswer as end:
-        tested = tuple(examiner.tested().values())
-        notes = (str(end), *stages.notes, *examiner.notes())
+        tested = tuple(marker.tested().values())
+        notes = (str(end), *stages.notes, *marker.notes())
         return Answer(status=end.status, stage=stages.stage, tested=tested, notes=notes)
     edges = tuple(history[-1] for history in histories)
     return Answer(
@@ -25,18 +25,18 @@ def bisect(examiner: FailureExaminer | MetricExaminer, request: Request) -> Answ
         stage=edges[0].stage,
         edges=edges,
         coarser=tuple(edge for history in histories for edge in history[:-1]),
-        tested=tuple(examiner.tested().values()),
-        notes=(*stages.notes, *examiner.notes()),
+        tested=tuple(marker.tested().values()),
+        notes=(*stages.notes, *marker.notes()),
     )
 
 
-def _first_edges(stages: Stages, examiner: FailureExaminer | MetricExaminer) -> list[Edge]:
+def _first_edges(stages: Stages, marker: FailureMarker | MetricMarker) -> list[Edge]:
     good, bad = stages.request.good, stages.request.bad
-    if isinstance(examiner, MetricExaminer):
-        return [search_by_metric(stages, examiner)]
+    if isinstance(marker, MetricMarker):
+        return [search_by_metric(stages, marker)]
     if good and bad:
-        return [search_between(stages, examiner, good, bad)]
-    return search_everywhere(stages, examiner)
+        return [search_between(stages, marker, good, bad)]
+    return search_everywhere(stages, marker)
 
 
 def _refine(stages: Stages, edge: Edge) -> list[Edge]:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from mpsrepro.bisect.commits import CommitStage
-from mpsrepro.bisect.edge import Stage, Tested
+from mpsrepro.bisect.commits.stage import CommitStage
+from mpsrepro.bisect.result import Stage, Tested
 from mpsrepro.bisect.search import Marks
 from mpsrepro.data.build import Build, Sources
 
 
 @dataclass(frozen=True, kw_only=True)
-class View:
+class StageView:
     """A stage as it stands, oldest build first."""
 
     stage: Stage
@@ -42,4 +42,4 @@ class Request:
     is_cheap: Callable[[Build], bool] = lambda build: False
     """Whether a build is in the store or its outcome in the journal."""
     prefetch: Callable[[Build], None] = lambda build: None
-    show: Callable[[View], None] = lambda view: None
+    show: Callable[[StageView], None] = lambda view: None

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from mpsrepro.common.progress import Progress
 from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.progress import Progress
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options, Runner
-from mpsrepro.journal import Journal
+from mpsrepro.session.journal import Journal
 
 LONG_SECONDS = 20
 

@@ -5,14 +5,14 @@ from typing import Protocol
 
 from packaging.version import InvalidVersion, Version
 
-from mpsrepro.bisect.edge import Direction, Edge, NoChange, Stage, Tested
-from mpsrepro.bisect.request import Request, View
+from mpsrepro.bisect.request import Request, StageView
+from mpsrepro.bisect.result import Direction, Edge, NoChange, Stage, Tested
 from mpsrepro.bisect.search import Mark, Marks, Preferences, Step, search
 from mpsrepro.builds.spec import short_name
 from mpsrepro.data.build import Build
 
 
-class Examiner(Protocol):
+class Marker(Protocol):
     def marks(self, builds: Sequence[Build], final: bool) -> list[Mark]: ...
 
     def tested(self) -> dict[Build, Tested]: ...
@@ -24,8 +24,8 @@ class Examiner(Protocol):
 
 
 class Stages:
-    def __init__(self, examiner: Examiner, request: Request) -> None:
-        self.examiner = examiner
+    def __init__(self, marker: Marker, request: Request) -> None:
+        self.marker = marker
         self.request = request
         self.notes: list[str] = []
         self.stage: Stage | None = None
@@ -36,7 +36,7 @@ class Stages:
         """Check both ends, then search between them."""
         ends = list(dict.fromkeys([builds[0], builds[-1]]))
         self.announce(stage, builds, ends, [builds[len(builds) // 2]])
-        self.examiner.marks(ends, False)
+        self.marker.marks(ends, False)
         if edge := self.search(stage, builds, direction, first):
             return edge
         raise self._no_change(builds, direction)
@@ -62,12 +62,12 @@ class Stages:
             first=[items.index(builds[place]) for place in first],
             cheap={place for place, build in enumerate(items) if self.request.is_cheap(build)},
         )
-        found = search(items, self.examiner.marks, self.known_marks(items), preferences, on_step)
+        found = search(items, self.marker.marks, self.known_marks(items), preferences, on_step)
         self.announce(stage, whole or builds, [])
         if found is None:
             return None
         before, *between, after = items[found[0] : found[1] + 1][::order]
-        tested = self.examiner.tested()
+        tested = self.marker.tested()
         return Edge(
             stage=stage,
             direction=direction,
@@ -86,9 +86,9 @@ class Stages:
     ) -> None:
         """Show what is about to be tested, and start to fetch what may follow."""
         self.stage = stage
-        tested = self.examiner.tested()
+        tested = self.marker.tested()
         self.request.show(
-            View(
+            StageView(
                 stage=stage,
                 builds=builds,
                 marks=self.known_marks(builds),
@@ -102,12 +102,12 @@ class Stages:
                 self.request.prefetch(build)
 
     def known_marks(self, builds: Sequence[Build]) -> Marks:
-        tested = self.examiner.tested()
+        tested = self.marker.tested()
         return [tested[build].mark if build in tested else None for build in builds]
 
     def version(self, build: Build) -> Version | None:
         """Without its local label. An installed build tells its version only when it is run."""
-        text = build.version or self.examiner.tested()[build].outcome.build.version
+        text = build.version or self.marker.tested()[build].outcome.build.version
         try:
             return Version(Version(text or "").public)
         except InvalidVersion:

@@ -1,6 +1,6 @@
 """Failures that callers in `builds/` and `bisect/` tell apart from the general ones."""
 
-from mpsrepro.errors import BuildUnavailable, InputError
+from mpsrepro.common.errors import BuildUnavailable, InputError
 
 
 class IndexUnreachable(InputError):

@@ -12,16 +12,16 @@ from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from mpsrepro.builds.fingerprint import digest, environment_fingerprint, requirements_fingerprint
-from mpsrepro.builds.interpreter import default_python, inspect, users_python, with_torch
+from mpsrepro.builds.environment.fingerprint import digest, environment_fingerprint, requirements_fingerprint
+from mpsrepro.builds.environment.interpreter import default_python, inspect, users_python, with_torch
 from mpsrepro.builds.spec import short_name
 from mpsrepro.builds.work import Work
+from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.progress import Progress, no_progress
 from mpsrepro.data.build import Build, Environment, Sources
-from mpsrepro.data.progress import Progress, no_progress
-from mpsrepro.errors import BuildUnavailable
 
 if TYPE_CHECKING:
-    from mpsrepro.builds.prepare import Prepared
+    from mpsrepro.builds.environment.prepare import Prepared
 
 WAITING_PREFETCHES = 2
 RETRY_SECONDS = 120
@@ -47,7 +47,7 @@ class _Job:
 
     def _run(self, order: _Order, work: Work) -> None:
         try:
-            from mpsrepro.builds.prepare import prepare
+            from mpsrepro.builds.environment.prepare import prepare
 
             self.result.set_result(prepare(*order, self.holds, work))
         except Exception as error:
@@ -116,7 +116,7 @@ class Provider:
     def is_stored(self, build: Build, sources: Sources) -> bool:
         if build.origin == "installed":
             return True
-        from mpsrepro.builds.stored_torch import stored_entries
+        from mpsrepro.builds.store.stored_torch import stored_entries
 
         return bool(stored_entries(build, sources))
 
@@ -153,7 +153,7 @@ class Provider:
 
 
 def _source_of(build: Build, sources: Sources) -> str:
-    from mpsrepro.builds.stored_torch import source_of
+    from mpsrepro.builds.store.stored_torch import source_of
 
     return source_of(build, sources)
 

@@ -13,9 +13,9 @@ from urllib.parse import quote, urlsplit
 import platformdirs
 from msgspec import Struct
 
-from mpsrepro.builds.interpreter import users_python
+from mpsrepro.builds.environment.interpreter import users_python
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.build import Sources
-from mpsrepro.errors import InputError
 
 PYTORCH_INDEXES = "https://download.pytorch.org/whl"
 

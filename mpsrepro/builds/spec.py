@@ -6,9 +6,9 @@ import shutil
 from datetime import date
 from pathlib import Path
 
-from mpsrepro.builds.interpreter import python_in, with_torch
+from mpsrepro.builds.environment.interpreter import python_in, with_torch
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.build import Build, Sources
-from mpsrepro.errors import InputError
 
 DEFAULT_BUILD = Build(origin="installed", label="installed")
 
@@ -43,7 +43,7 @@ def _from_index(name: str, sources: Sources) -> Build | None:
     release, nightly = _RELEASE.fullmatch(name), _NIGHTLY.fullmatch(name)
     if not (release or nightly or _DATE.fullmatch(name) or name in ("latest", "nightly")):
         return None
-    from mpsrepro.builds import lookup
+    from mpsrepro.builds.index import lookup
 
     if release:
         return lookup.release(release[1], sources)

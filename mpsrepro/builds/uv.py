@@ -16,9 +16,9 @@ from mpsrepro.builds.settings import (
     without_logins,
 )
 from mpsrepro.builds.work import Work
+from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.home import home_folder
 from mpsrepro.data.build import Sources
-from mpsrepro.errors import BuildUnavailable
-from mpsrepro.home import home_folder
 
 LONGEST_COMPLAINT = 600
 # Of uv's variables, those that say how to reach a host. The others would change what is installed, and where.

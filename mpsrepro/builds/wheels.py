@@ -13,8 +13,8 @@ from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.build import Build, Sources
-from mpsrepro.errors import InputError
 
 
 class MachineKind(NamedTuple):

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from mpsrepro.data.progress import Activity, Progress, no_progress
-from mpsrepro.errors import BuildUnavailable
+from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.progress import Activity, Progress, no_progress
 
 
 class Work:

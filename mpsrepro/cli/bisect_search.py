@@ -5,21 +5,21 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from mpsrepro.bisect.commits import CommitStage
-from mpsrepro.bisect.edge import Answer
-from mpsrepro.bisect.examiner import FailureExaminer
-from mpsrepro.bisect.metric import Metric, MetricExaminer
+from mpsrepro.bisect.commits.stage import CommitStage
+from mpsrepro.bisect.marking.by_failure import FailureMarker
+from mpsrepro.bisect.marking.by_metric import Metric, MetricMarker
+from mpsrepro.bisect.marking.rule import Rule
 from mpsrepro.bisect.pipeline import bisect
 from mpsrepro.bisect.request import Request
-from mpsrepro.bisect.rule import Rule
+from mpsrepro.bisect.result import Answer
 from mpsrepro.bisect.shortcut import OpSuffices, Shortcut
-from mpsrepro.cli.output import err, plain
+from mpsrepro.cli.render.output import err, plain
+from mpsrepro.cli.render.search import LiveSearch
 from mpsrepro.cli.session import Session
-from mpsrepro.cli.show_search import LiveSearch
 from mpsrepro.data.build import Build
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Runner, Trial
-from mpsrepro.trial.launcher import start_method
+from mpsrepro.trial.process.launcher import start_method
 
 _START_SECONDS = {"fork": 0.1, "spawn": 3.0}
 
@@ -53,13 +53,13 @@ class Search:
 
     def over(self, repro: Repro, shortcut: Shortcut | None = None) -> Searched:
         options, start_seconds = self.session.options, _START_SECONDS[start_method()]
-        examiner = (
-            MetricExaminer(self.runner, repro, options, self.metric)
+        marker = (
+            MetricMarker(self.runner, repro, options, self.metric)
             if self.metric
-            else FailureExaminer(self.runner, repro, options, self.rule, start_seconds, shortcut)
+            else FailureMarker(self.runner, repro, options, self.rule, start_seconds, shortcut)
         )
-        answer = bisect(examiner, self._request_for(repro))
-        return Searched(repro, answer, examiner.confirming_flags())
+        answer = bisect(marker, self._request_for(repro))
+        return Searched(repro, answer, marker.confirming_flags())
 
     def _request_for(self, repro: Repro) -> Request:
         session, sources = self.session, self.request.sources

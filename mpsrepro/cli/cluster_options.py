@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mpsrepro.cli import values
-from mpsrepro.errors import InputError
+from mpsrepro.common.errors import InputError
 
 if TYPE_CHECKING:
     from mpsrepro.cli.session import Session

@@ -13,8 +13,8 @@ from typing import NoReturn
 import click
 
 from mpsrepro import __version__
-from mpsrepro.errors import BuildUnavailable, InputError
-from mpsrepro.inert import inert
+from mpsrepro.common.errors import BuildUnavailable, InputError
+from mpsrepro.common.text import inert
 
 BAD_INPUT, INTERRUPTED, OUR_FAULT = 2, 130, 255
 AFTER_DASHES = "mpsrepro.after_dashes"
@@ -53,7 +53,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"mpsrepro.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"mpsrepro.cli.commands.{cmd_name}").command
         gc.freeze()  # modules live for good, and the collector would spend most of the exit on them
         command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
         return command

@@ -8,15 +8,15 @@ from typing import Any
 
 import click
 
+from mpsrepro.builds.environment.requirements import checked_requirement, read_requirements
 from mpsrepro.builds.provider import Provider
-from mpsrepro.builds.requirements import checked_requirement, read_requirements
 from mpsrepro.cli import values
-from mpsrepro.cli.progress import LiveProgress
+from mpsrepro.cli.render.progress import LiveProgress
 from mpsrepro.cli.session import Session
 from mpsrepro.cli.targets import current_targets, target_options
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.build import Sources
 from mpsrepro.data.trial import Options
-from mpsrepro.errors import InputError
 
 __all__ = ["leak_option", "patience_option", "target_options", "trial_options"]
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from mpsrepro.cli.output import check_writable
+from mpsrepro.cli.render.output import check_writable
 from mpsrepro.cli.targets import Targets
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.repro import Repro
-from mpsrepro.errors import InputError
 
 
 def check_output(output: Path, targets: Targets, repros: Sequence[Repro]) -> None:

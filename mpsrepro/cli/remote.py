@@ -9,16 +9,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from mpsrepro.builds.provider import Provider
-from mpsrepro.cli.output import err, plain
+from mpsrepro.cli.render.output import err, plain
 from mpsrepro.cli.session import Session
 from mpsrepro.cli.show_machine import machine_name
+from mpsrepro.cluster.connection import connect
+from mpsrepro.cluster.endpoint import parse_endpoint
+from mpsrepro.cluster.pool import Pool
+from mpsrepro.common.text import counted
 from mpsrepro.data.build import Build, Sources
 from mpsrepro.data.outcome import Machine
 from mpsrepro.data.trial import Runner, Trial
-from mpsrepro.fleet.connection import connect
-from mpsrepro.fleet.endpoint import parse_endpoint
-from mpsrepro.fleet.pool import Pool
-from mpsrepro.words import counted
 
 
 class _NoDownloads(Provider):

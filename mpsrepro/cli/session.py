@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from mpsrepro.builds.provider import Provider
 from mpsrepro.builds.spec import resolve_build
-from mpsrepro.cli.progress import LiveOutput, LiveProgress
+from mpsrepro.cli.render.progress import LiveOutput, LiveProgress
+from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Machine, Outcome
 from mpsrepro.data.trial import Options, Runner, Trial
-from mpsrepro.errors import BuildUnavailable
-from mpsrepro.journal import Journal
-from mpsrepro.trial.local import LocalRunner
+from mpsrepro.session.journal import Journal
 from mpsrepro.trial.machine import this_machine
+from mpsrepro.trial.runner import LocalRunner
 
 
 @dataclass(kw_only=True)

@@ -10,10 +10,10 @@ import click
 from click.shell_completion import CompletionItem
 
 from mpsrepro.cli.main import AFTER_DASHES
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.repro import Repro
-from mpsrepro.errors import InputError
-from mpsrepro.snippets.catalogue import catalogue_paths
-from mpsrepro.snippets.targets import load_targets
+from mpsrepro.targets.catalogue import catalogue_paths
+from mpsrepro.targets.targets import load_targets
 
 _KEY = "mpsrepro.targets"
 _LONGEST_REPEATED_CODE = 200

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from mpsrepro.errors import InputError
-from mpsrepro.sizes import parse_size
+from mpsrepro.common.errors import InputError
+from mpsrepro.common.text import parse_size
 
 _DEVICE = re.compile(r"(cpu|mps|cuda|xpu)(:(0|[1-9]\d?))?", re.ASCII)
 

@@ -5,9 +5,9 @@ from typing import Literal
 
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.diagnosis.result import Culprit
+from mpsrepro.failure.same import same_failure
 from mpsrepro.probe.devices import kind_of
-from mpsrepro.trial.same_failure import same_failure
-from mpsrepro.trial.watched import was_watched
+from mpsrepro.trial.verdict.watched import was_watched
 
 Elsewhere = Literal["passed-before", "passes", "always-fails", "unknown"]
 """What other builds of torch do with the repro. With `passes`, only newer ones do."""

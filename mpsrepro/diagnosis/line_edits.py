@@ -19,7 +19,7 @@ class Edit(NamedTuple):
     """The changed lines."""
 
 
-class Statement:
+class EditableStatement:
     """The innermost simple statement at a line."""
 
     def __init__(self, source: str, node: ast.stmt, modules: set[str]) -> None:
@@ -28,7 +28,7 @@ class Statement:
         self._span = slice(node.lineno - 1, node.end_lineno)
 
     @classmethod
-    def at(cls, source: str, line: int) -> "Statement | None":
+    def at(cls, source: str, line: int) -> "EditableStatement | None":
         try:
             with warnings.catch_warnings(action="ignore"):
                 nodes = list(ast.walk(ast.parse(source)))

@@ -7,7 +7,7 @@ from msgspec import structs
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.diagnosis.blame import blame, is_on_cpu
-from mpsrepro.diagnosis.other_builds import History
+from mpsrepro.diagnosis.history import History
 from mpsrepro.diagnosis.result import Diagnosis, Workaround
 from mpsrepro.diagnosis.workarounds import find_workaround
 from mpsrepro.reduce.lab import Lab

@@ -9,11 +9,11 @@ from msgspec import structs
 from mpsrepro.data.outcome import Op, Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Trial
-from mpsrepro.diagnosis.line_edits import Edit, Statement
+from mpsrepro.diagnosis.line_edits import Edit, EditableStatement
 from mpsrepro.diagnosis.result import Workaround
-from mpsrepro.probe.layouts import view_of
+from mpsrepro.probe.protocol.layouts import view_of
 from mpsrepro.reduce.lab import Lab
-from mpsrepro.trial.watched import was_watched
+from mpsrepro.trial.verdict.watched import was_watched
 
 FALLBACK = "PYTORCH_ENABLE_MPS_FALLBACK"
 _MOST_EDITS_OF_A_KIND = 4
@@ -42,7 +42,7 @@ def _fallback(lab: Lab, repro: Repro, failure: Outcome) -> Iterator[tuple[Workar
 
 def _edits(lab: Lab, repro: Repro, failure: Outcome) -> Iterator[tuple[Workaround, Trial]]:
     line = failure.findings[0].line if failure.op and failure.findings else failure.line
-    statement = Statement.at(repro.source, line) if line else None
+    statement = EditableStatement.at(repro.source, line) if line else None
     if statement is None:
         return
     for method in _methods(failure):

@@ -26,4 +26,4 @@ def load(module: str) -> ModuleType:
 
 if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if entry != os.path.realpath(FOLDER)]
-    load(sys.argv[1]).main(*sys.argv[2:])
+    load(f"process.{sys.argv[1]}").main(*sys.argv[2:])

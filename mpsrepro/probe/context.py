@@ -8,7 +8,7 @@ import sysconfig
 from types import FrameType
 from typing import Any, Iterable
 
-from .channel import Channel
+from .protocol.channel import Channel
 
 PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
 

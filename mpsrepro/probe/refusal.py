@@ -1,4 +1,7 @@
-"""Called by what stands in for a carried library that declares the build's torch too old."""
+"""Called by what stands in for a carried library that declares the build's torch too old.
+
+Stored builds import this module by name, so it cannot move.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,8 @@ import json
 import os
 from typing import NoReturn
 
-from .channel import Channel
-from .trial import REQUEST_VARIABLE
+from .process.trial import REQUEST_VARIABLE
+from .protocol.channel import Channel
 
 
 def refuse(reason: str) -> NoReturn:

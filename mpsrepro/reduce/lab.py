@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import structs
 
+from mpsrepro.common.progress import Activity, Progress, no_progress
 from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.progress import Activity, Progress, no_progress
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options, Runner, Trial
 from mpsrepro.reduce.result import Reduction

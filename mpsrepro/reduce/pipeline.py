@@ -4,9 +4,9 @@ import time
 
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
-from mpsrepro.reduce.evidence import FailingCall
+from mpsrepro.opcall.reader import FailingCall
 from mpsrepro.reduce.lab import Lab
-from mpsrepro.reduce.lifting import reduce_call
+from mpsrepro.reduce.op.lifting import reduce_call
 from mpsrepro.reduce.result import NotReduced, Reduction
 from mpsrepro.trial.tally import tally
 

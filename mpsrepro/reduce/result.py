@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from mpsrepro.common.text import listed
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Header, Repro
-from mpsrepro.words import listed
 
 NAME = "reduced.py"
 LEAK_NOTE = "Plain `python` does not report a leak: `mpsrepro run --leak` measures it."

@@ -4,10 +4,10 @@ from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options
-from mpsrepro.journal import Journal
-from mpsrepro.reduce.evidence import FailingCall
+from mpsrepro.opcall.reader import FailingCall
 from mpsrepro.reduce.lab import Lab
-from mpsrepro.reduce.lifting import lift_call
+from mpsrepro.reduce.op.lifting import lift_call
+from mpsrepro.session.journal import Journal
 
 
 def recorded_failure(journal: Journal, repro: Repro, build: Build, options: Options) -> Outcome | None:

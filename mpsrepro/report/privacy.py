@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from mpsrepro.home import home_folder
-from mpsrepro.trial.variables import is_secret
+from mpsrepro.common.home import home_folder
+from mpsrepro.trial.process.variables import is_secret
 
 REDACTED = "REDACTED"
 

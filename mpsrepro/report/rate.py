@@ -11,7 +11,7 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Watch
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.trial.tally import tally
-from mpsrepro.trial.watched import found_by_watching
+from mpsrepro.trial.verdict.watched import found_by_watching
 
 _RUNS_IF_STEADY = 9
 _FIRST_NEW_RUN = 1_000_000

@@ -9,10 +9,10 @@ from msgspec import structs
 
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.reduce.lab import Lab
-from mpsrepro.report.exhibit import Exhibit, clearest_failure
 from mpsrepro.report.rate import is_flaky, runs_to_see
-from mpsrepro.report.title import topic_words
-from mpsrepro.trial.watched import found_by_watching
+from mpsrepro.report.script import ShownScript, clearest_failure
+from mpsrepro.report.text.title import topic_words
+from mpsrepro.trial.verdict.watched import found_by_watching
 
 _MOST_LINES = 80
 # PyTorch's own TestCase needs packages that a build may lack, so this stands in for its comparison.
@@ -28,33 +28,31 @@ TestMPS().{name}()
 """
 
 
-def regression_test(lab: Lab, exhibit: Exhibit, failure: Outcome) -> str | None:
+def regression_test(lab: Lab, shown: ShownScript, failure: Outcome) -> str | None:
     """A method of a `TestCaseMPS`, which takes nothing for granted but `torch`."""
-    if not exhibit.stands_alone or found_by_watching(exhibit.outcome) or failure.verdict == "leak":
+    if not shown.stands_alone or found_by_watching(shown.outcome) or failure.verdict == "leak":
         return None
-    body = _body(exhibit)
+    body = _body(shown)
     if body is None or body.count("\n") > _MOST_LINES:
         return None
-    if is_flaky(failure) and not (exhibit.reduction and exhibit.reduction.test_body):
+    if is_flaky(failure) and not (shown.reduction and shown.reduction.test_body):
         body = f"for _ in range({runs_to_see(failure)}):\n{textwrap.indent(body, '    ')}"
-    topic = " ".join(topic_words(exhibit.outcome, exhibit)) or "regression"
+    topic = " ".join(topic_words(shown.outcome, shown)) or "regression"
     name = "_".join(["test", *re.findall(r"[a-z\d]+", topic)])
     method = f"def {name}(self):\n{textwrap.indent(body.rstrip(), '    ')}\n"
     source = _HARNESS.format(method=textwrap.indent(method, "    "), name=name)
     lab.say("running the regression test")
-    outcome = clearest_failure(
-        lab, structs.replace(exhibit.repro, source=source), failure, device=None, env={}
-    )
+    outcome = clearest_failure(lab, structs.replace(shown.repro, source=source), failure, device=None, env={})
     return method if outcome and not found_by_watching(outcome) else None
 
 
-def _body(exhibit: Exhibit) -> str | None:
-    reduction = exhibit.reduction
+def _body(shown: ShownScript) -> str | None:
+    reduction = shown.reduction
     if reduction and reduction.test_body and not reduction.files:
         imports = re.findall(r"^(?:import (?!torch$)|from ).*", reduction.script, re.MULTILINE)
         return "\n".join([*imports, reduction.test_body])
     try:
-        tree = _AsTest().visit(ast.parse(exhibit.repro.source))
+        tree = _AsTest().visit(ast.parse(shown.repro.source))
     except (SyntaxError, RecursionError):  # the build's Python may be newer than ours
         return None
     return "\n".join(ast.unparse(statement) for statement in _statements(tree.body))

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from msgspec import structs
 
+from mpsrepro.common.text import listed
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.probe.sweeping.axes import (
+from mpsrepro.probe.protocol.axes import (
     ALL_LAYOUTS,
     DTYPES,
     EXTREME,
@@ -18,13 +19,12 @@ from mpsrepro.probe.sweeping.axes import (
     TRUNCATES,
 )
 from mpsrepro.reduce.lab import Lab
+from mpsrepro.reduce.op.missing_refusal import refusal_script
 from mpsrepro.reduce.pipeline import reduce_op
 from mpsrepro.reduce.result import Reduction
-from mpsrepro.sweep.casts import refusal_script
-from mpsrepro.sweep.result import Bug, Row
-from mpsrepro.sweep.suspects import Suspect, forward_name
+from mpsrepro.sweep.confirming import FailingOp, forward_name
+from mpsrepro.sweep.result import Bug, GridRow
 from mpsrepro.sweep.tally import Cell
-from mpsrepro.words import listed
 
 _MOST_REDUCTIONS = 3
 _LONGEST_CAUSE = 200
@@ -32,48 +32,48 @@ _LONGEST_CAUSE = 200
 _WORDLESS = ("segfault", "bus-error", "signal", "heap-corruption", "timeout", "memory-limit", "out-of-memory")
 
 
-def grouped(confirmed: Iterable[tuple[Suspect, Outcome]]) -> list[list[tuple[Suspect, Outcome]]]:
-    groups: defaultdict[Hashable, list[tuple[Suspect, Outcome]]] = defaultdict(list)
-    for suspect, outcome in confirmed:
+def grouped(confirmed: Iterable[tuple[FailingOp, Outcome]]) -> list[list[tuple[FailingOp, Outcome]]]:
+    groups: defaultdict[Hashable, list[tuple[FailingOp, Outcome]]] = defaultdict(list)
+    for failing, outcome in confirmed:
         is_telling = outcome.verdict != "mismatch" and outcome.family not in _WORDLESS
-        symptom = suspect.symptom
-        groups[symptom.verdict, symptom.signature, is_telling or _condition(suspect)].append(
-            (suspect, outcome)
+        symptom = failing.symptom
+        groups[symptom.verdict, symptom.signature, is_telling or _condition(failing)].append(
+            (failing, outcome)
         )
     return list(groups.values())
 
 
-def _condition(suspect: Suspect) -> Hashable:
+def _condition(failing: FailingOp) -> Hashable:
     """Ops that fail without a word share a cause if they fail under the very same condition."""
-    failing = {Cell.of(case) for _, case in suspect.nearest}
-    layouts, dtypes = frozenset(c.layout for c in failing), frozenset(c.dtype for c in failing)
-    forms = frozenset(cell.form for cell in failing)
+    cells = {Cell.of(case) for _, case in failing.nearest}
+    layouts, dtypes = frozenset(c.layout for c in cells), frozenset(c.dtype for c in cells)
+    forms = frozenset(cell.form for cell in cells)
     if layouts == {EXTREME}:  # NaN and a large integer have nothing in common
         return EXTREME, dtypes.isdisjoint(FLOATS)
     if "contiguous" not in layouts:
         return "strided out=" if forms == {OUT} and layouts & set(STRIDES) else layouts
-    passing = {cell.dtype for tally, _ in suspect.nearest[:1] for cell in tally.passed}
-    return dtypes if passing - dtypes and "float32" not in dtypes else suspect.op
+    passing = {cell.dtype for tally, _ in failing.nearest[:1] for cell in tally.passed}
+    return dtypes if passing - dtypes and "float32" not in dtypes else failing.op
 
 
-def bug_of(lab: Lab, group: Sequence[tuple[Suspect, Outcome]]) -> Bug:
+def bug_of(lab: Lab, group: Sequence[tuple[FailingOp, Outcome]]) -> Bug:
     reduce = refusal_script if group[0][0].symptom.signature == TRUNCATES else reduce_op
     reductions = (reduce(lab, outcome) for _, outcome in group[:_MOST_REDUCTIONS])
     reduction = next(filter(None, reductions), None)
-    suspects = [suspect for suspect, _ in group]
-    grid = tuple(row for suspect in suspects for row in _rows(suspect))
+    failing_ops = [failing for failing, _ in group]
+    grid = tuple(row for failing in failing_ops for row in _rows(failing))
     outcome = reduction.outcome if reduction else group[0][1]
     return Bug(
-        ops=tuple(suspect.op for suspect in suspects),
+        ops=tuple(failing.op for failing in failing_ops),
         summary=summary_of(group[0][1], reduction, grid),
-        cases=sum(len(suspect.failures) for suspect in suspects),
+        cases=sum(len(failing.failures) for failing in failing_ops),
         grid=grid,
         outcome=outcome,
         reduction=reduction,
     )
 
 
-def summary_of(failure: Outcome, reduction: Reduction | None, grid: Sequence[Row] = ()) -> str:
+def summary_of(failure: Outcome, reduction: Reduction | None, grid: Sequence[GridRow] = ()) -> str:
     counts_elements = failure.findings and failure.findings[0].count
     cause = failure.signature if counts_elements else failure.message
     cause = (cause or failure.verdict).strip().partition("\n")[0][:_LONGEST_CAUSE]
@@ -85,7 +85,7 @@ def summary_of(failure: Outcome, reduction: Reduction | None, grid: Sequence[Row
     return f"{cause}; {conditions}" if conditions else cause
 
 
-def _for_all_cases(reduction: Reduction, grid: Sequence[Row]) -> Reduction:
+def _for_all_cases(reduction: Reduction, grid: Sequence[GridRow]) -> Reduction:
     """A dtype in which the script passes may still fail with other arguments, or in another op."""
     failing = {row.dtype for row in grid if row.fails}
     conditions = []
@@ -97,7 +97,7 @@ def _for_all_cases(reduction: Reduction, grid: Sequence[Row]) -> Reduction:
     return structs.replace(reduction, conditions=tuple(conditions))
 
 
-def _extent(grid: Sequence[Row]) -> str | None:
+def _extent(grid: Sequence[GridRow]) -> str | None:
     """What the grid shows, along each axis on which something passes."""
     failing = [row for row in grid if row.fails]
     axes = [
@@ -109,20 +109,20 @@ def _extent(grid: Sequence[Row]) -> str | None:
     return f"fails only with {'; '.join(limits)}" if limits else None
 
 
-def _rows(suspect: Suspect) -> Iterator[Row]:
+def _rows(failing: FailingOp) -> Iterator[GridRow]:
     """A layout fails if any sample does. Failures of another cause are left out, as untested."""
     fails: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
     passes: defaultdict[tuple[str, str, str], set[str]] = defaultdict(set)
-    for tally, case in suspect.nearest:
-        fails[tally.job.op, case.form, case.dtype].add(case.layout)
-    for tally in {id(tally): tally for tally, _ in suspect.nearest}.values():
-        is_own = forward_name(tally.job.op) == suspect.op
+    for tally, case in failing.nearest:
+        fails[tally.planned.op, case.form, case.dtype].add(case.layout)
+    for tally in {id(tally): tally for tally, _ in failing.nearest}.values():
+        is_own = forward_name(tally.planned.op) == failing.op
         for cell in tally.passed:
-            if is_own or (tally.job.op, cell.form, cell.dtype) in fails:
-                passes[tally.job.op, cell.form, cell.dtype].add(cell.layout)
+            if is_own or (tally.planned.op, cell.form, cell.dtype) in fails:
+                passes[tally.planned.op, cell.form, cell.dtype].add(cell.layout)
     dtypes = DTYPES + MIXED_DTYPES
     for key in sorted({*fails, *passes}, key=lambda k: (k[0], FORMS.index(k[1]), dtypes.index(k[2]))):
-        yield Row(
+        yield GridRow(
             op=key[0],
             form=key[1],
             dtype=key[2],

@@ -7,7 +7,7 @@ from msgspec import structs
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.sweep.result import Sweep
 from mpsrepro.sweep.samples import CASES, CannotSweep, all_samples, named_samples
-from mpsrepro.sweep.survey import Survey
+from mpsrepro.sweep.sweeper import Sweeper
 from mpsrepro.trial.events import Described, first_event
 
 _CROSSED_WHEN_NAMED = 4
@@ -16,11 +16,11 @@ _CROSSED_WHEN_NAMED = 4
 def sweep_ops(lab: Lab, width: int, names: Sequence[str]) -> Sweep:
     """With no names, all that OpInfo has."""
     lab.options = structs.replace(lab.options, device=lab.options.device or _accelerator(lab))
-    library = named_samples(lab, names) if names else all_samples(lab)
-    sweep = Sweep(device=lab.options.device, build=library.build, remarks=library.remarks)
-    survey = Survey(lab, width, library.dtypes, sweep)
-    survey.cover(library.samples, crossed=_CROSSED_WHEN_NAMED if names else 1)
-    return survey.conclude()
+    found_samples = named_samples(lab, names) if names else all_samples(lab)
+    sweep = Sweep(device=lab.options.device, build=found_samples.build, remarks=found_samples.remarks)
+    sweeper = Sweeper(lab, width, found_samples.dtypes, sweep)
+    sweeper.cover(found_samples.samples, crossed=_CROSSED_WHEN_NAMED if names else 1)
+    return sweeper.conclude()
 
 
 def _accelerator(lab: Lab) -> str:

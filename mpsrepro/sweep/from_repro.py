@@ -5,22 +5,22 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
+from mpsrepro.common.text import listed
 from mpsrepro.data.outcome import Op, Outcome
 from mpsrepro.data.repro import Repro
-from mpsrepro.probe.layouts import view_of
-from mpsrepro.probe.sweeping.axes import BACKWARD, DTYPES, FUNCTION, STRIDES, Case, op_name
-from mpsrepro.reduce.evidence import FailingCall
+from mpsrepro.opcall.reader import FailingCall
+from mpsrepro.probe.protocol.axes import BACKWARD, DTYPES, FUNCTION, STRIDES, Case, op_name
+from mpsrepro.probe.protocol.layouts import view_of
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.pipeline import reduce_op
 from mpsrepro.sweep.causes import summary_of
-from mpsrepro.sweep.plan import scouting_job
+from mpsrepro.sweep.confirming import forward_name, plainness
+from mpsrepro.sweep.plan import plan_scouting
 from mpsrepro.sweep.result import Bug, Sweep
-from mpsrepro.sweep.running import run_jobs
-from mpsrepro.sweep.samples import CannotSweep, Library, Sample, all_samples
-from mpsrepro.sweep.survey import Survey
-from mpsrepro.sweep.suspects import forward_name, plainness
+from mpsrepro.sweep.running import run_cases
+from mpsrepro.sweep.samples import CannotSweep, Sample, Samples, all_samples
+from mpsrepro.sweep.sweeper import Sweeper
 from mpsrepro.sweep.tally import Tally
-from mpsrepro.words import listed
 
 _LARGEST_OWN_SAMPLE = 1 << 20
 _MOST_SCOUTING_CASES, _SCOUTED_SAMPLES = 4, 2
@@ -41,14 +41,14 @@ def sweep_repro(lab: Lab, width: int, repro: Repro, recorded: Outcome | None = N
         return sweep
     sweep.device = evidence.device
     lab.options = structs.replace(lab.options, device=evidence.device)
-    library, op = all_samples(lab), op_name(origin.op.name)
-    survey = Survey(lab, width, library.dtypes, sweep)
-    own = {name: library.samples.pop(name, []) for name in (op, forward_name(op))}
+    found_samples, op = all_samples(lab), op_name(origin.op.name)
+    sweeper = Sweeper(lab, width, found_samples.dtypes, sweep)
+    own = {name: found_samples.samples.pop(name, []) for name in (op, forward_name(op))}
     own[op] = [*_own_sample(evidence), *own[op]]
-    survey.cover({name: samples for name, samples in own.items() if samples}, crossed=2)
-    siblings = _siblings(lab, width, survey, library, origin.op)
-    survey.cover({name: library.samples[name] for name in siblings}, crossed=1)
-    survey.conclude(forward_name(op))
+    sweeper.cover({name: samples for name, samples in own.items() if samples}, crossed=2)
+    siblings = _siblings(lab, width, sweeper, found_samples, origin.op)
+    sweeper.cover({name: found_samples.samples[name] for name in siblings}, crossed=1)
+    sweeper.conclude(forward_name(op))
     _keep_origin(lab, sweep, origin, forward_name(op))
     return sweep
 
@@ -63,23 +63,24 @@ def _own_sample(evidence: FailingCall) -> Iterator[Sample]:
         }
 
 
-def _siblings(lab: Lab, width: int, survey: Survey, library: Library, op: Op) -> list[str]:
-    symptoms = {(s.verdict, s.signature) for tally in survey.failing for s in tally.failed.values()}
-    scouts = _scouting_cases(survey.failing, op, library.dtypes)
-    jobs = (
-        scouting_job(name, samples[:_SCOUTED_SAMPLES], scouts) for name, samples in library.samples.items()
+def _siblings(lab: Lab, width: int, sweeper: Sweeper, found_samples: Samples, op: Op) -> list[str]:
+    symptoms = {(s.verdict, s.signature) for tally in sweeper.failing for s in tally.failed.values()}
+    scouts = _scouting_cases(sweeper.failing, op, found_samples.dtypes)
+    plans = (
+        plan_scouting(name, samples[:_SCOUTED_SAMPLES], scouts)
+        for name, samples in found_samples.samples.items()
     )
     siblings, others = [], []
-    for tally in run_jobs(lab, jobs, len(library.samples), width, "looking for siblings"):
+    for tally in run_cases(lab, plans, len(found_samples.samples), width, "looking for siblings"):
         found = {(symptom.verdict, symptom.signature) for symptom in tally.failed.values()}
         if found & symptoms or (found and not symptoms):
-            siblings.append(tally.job.op)
+            siblings.append(tally.planned.op)
         else:
-            survey.count(tally)
-            others += [tally.job.op] if found else []
+            sweeper.count(tally)
+            others += [tally.planned.op] if found else []
     if others:
         names = listed(sorted(others), "and")
-        survey.sweep.notes.append(f"Cases of {names} failed in other ways; --op sweeps and confirms them.")
+        sweeper.sweep.notes.append(f"Cases of {names} failed in other ways; --op sweeps and confirms them.")
     return sorted(siblings)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from mpsrepro.probe.sweeping.axes import (
+from mpsrepro.probe.protocol.axes import (
     BACKWARD,
     EXTREME,
     FLOATS,
@@ -23,13 +23,13 @@ _USUAL_DTYPES = ("float32", "int32")
 _LARGE_DTYPES = ("float32", "float16", "int32")
 
 
-class Job(NamedTuple):
+class OpCases(NamedTuple):
     op: str
     samples: Sequence[Sample]
     cases: list[Case]
 
 
-def full_job(op: str, samples: Sequence[Sample], dtypes: Sequence[str], crossed: int) -> Job:
+def plan_in_full(op: str, samples: Sequence[Sample], dtypes: Sequence[str], crossed: int) -> OpCases:
     """The first `crossed` samples get each layout in each dtype, and the others only in the usual dtypes."""
     cases = [
         case
@@ -37,12 +37,12 @@ def full_job(op: str, samples: Sequence[Sample], dtypes: Sequence[str], crossed:
         for case in _cases(index, _has_several_tensors(sample), dtypes, is_crossed=index < crossed)
         if _makes_sense(case)
     ]
-    return Job(op, samples, cases)
+    return OpCases(op, samples, cases)
 
 
-def scouting_job(op: str, samples: Sequence[Sample], failing: Sequence[Case]) -> Job:
+def plan_scouting(op: str, samples: Sequence[Sample], failing: Sequence[Case]) -> OpCases:
     """What made one op fail, tried on another."""
-    return Job(op, samples, [case._replace(sample=n) for n in range(len(samples)) for case in failing])
+    return OpCases(op, samples, [case._replace(sample=n) for n in range(len(samples)) for case in failing])
 
 
 def _cases(sample: int, several: bool, dtypes: Sequence[str], is_crossed: bool) -> Iterator[Case]:

@@ -9,7 +9,7 @@ from mpsrepro.data.outcome import Outcome
 from mpsrepro.reduce.result import Reduction
 
 
-class Row(Struct, frozen=True, kw_only=True):
+class GridRow(Struct, frozen=True, kw_only=True):
     """Of a grid: one form of one op, in one dtype. A layout that is in neither list was not tested."""
 
     op: str
@@ -25,7 +25,7 @@ class Bug(Struct, frozen=True, kw_only=True):
     ops: tuple[str, ...]
     summary: str
     cases: int
-    grid: tuple[Row, ...]
+    grid: tuple[GridRow, ...]
     outcome: Outcome
     """Of the script, or where there is none, of one case in a process of its own."""
     reduction: Reduction | None

@@ -6,17 +6,17 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from mpsrepro.common.progress import Activity
 from mpsrepro.data.outcome import Outcome, Verdict
-from mpsrepro.data.progress import Activity
 from mpsrepro.data.trial import Trial
-from mpsrepro.probe.sweeping import axes
-from mpsrepro.probe.sweeping.axes import Case
+from mpsrepro.probe.protocol import axes
+from mpsrepro.probe.protocol.axes import Case
 from mpsrepro.reduce.lab import Lab
-from mpsrepro.sweep.plan import Job
+from mpsrepro.signatures.recognise import describe_exception, recognise
+from mpsrepro.sweep.plan import OpCases
 from mpsrepro.sweep.samples import CASES, NO_LIMIT, CannotSweep, Sample
 from mpsrepro.sweep.tally import Cell, Symptom, Tally, is_refusal
-from mpsrepro.trial.signatures import describe_exception, recognise
-from mpsrepro.trial.watch_log import sent
+from mpsrepro.trial.verdict.watch_log import sent
 
 CASE_SECONDS = 10.0
 _CASES_IN_A_LOT = 3000
@@ -47,9 +47,9 @@ class _Sweeping(Struct):
     op: str
 
 
-def run_jobs(lab: Lab, jobs: Iterable[Job], count: int, width: int, doing: str) -> Iterator[Tally]:
-    """`count` is the number of jobs, and `width` that of the trials that can run at once."""
-    upcoming, done = _lots(jobs), 0
+def run_cases(lab: Lab, plans: Iterable[OpCases], count: int, width: int, doing: str) -> Iterator[Tally]:
+    """`count` is the number of plans, and `width` that of the trials that can run at once."""
+    upcoming, done = _lots(plans), 0
     lots: list[_Lot] = []
     while lots := lots + list(islice(upcoming, 2 * width - len(lots))):
         lab.progress(Activity(key="reduce", text=f"{doing}: {lots[0].current_op}", done=done, total=count))
@@ -68,11 +68,11 @@ def cases_trial(lab: Lab, samples: Sequence[Sample], cases: Sequence[Case], **pa
     return structs.replace(trial, kind="sweep", payload=payload)
 
 
-def _lots(jobs: Iterable[Job]) -> Iterator["_Lot"]:
-    """They do not depend on `--jobs`, so that a sweep resumes with any."""
-    held: list[Job] = []
-    for job in jobs:
-        held.append(job)
+def _lots(plans: Iterable[OpCases]) -> Iterator["_Lot"]:
+    """They do not depend on `--plans`, so that a sweep resumes with any."""
+    held: list[OpCases] = []
+    for planned in plans:
+        held.append(planned)
         if sum(len(each.cases) for each in held) >= _CASES_IN_A_LOT:
             yield _Lot(held)
             held = []
@@ -81,22 +81,22 @@ def _lots(jobs: Iterable[Job]) -> Iterator["_Lot"]:
 
 
 class _Lot:
-    def __init__(self, jobs: Sequence[Job]) -> None:
-        self.tallies = [Tally(job) for job in jobs]
-        self.waiting = [(tally, case) for tally in self.tallies for case in tally.job.cases]
+    def __init__(self, plans: Sequence[OpCases]) -> None:
+        self.tallies = [Tally(planned) for planned in plans]
+        self.waiting = [(tally, case) for tally in self.tallies for case in tally.planned.cases]
 
     @property
     def current_op(self) -> str:
-        return self.waiting[0][0].job.op
+        return self.waiting[0][0].planned.op
 
     def trial(self, lab: Lab) -> Trial:
         numbers: dict[tuple[str, int], int] = {}
         samples: list[Sample] = []
         cases = []
         for tally, case in self.waiting:
-            if (key := (tally.job.op, case.sample)) not in numbers:
+            if (key := (tally.planned.op, case.sample)) not in numbers:
                 numbers[key] = len(samples)
-                samples.append(tally.job.samples[case.sample])
+                samples.append(tally.planned.samples[case.sample])
             cases.append(Case(numbers[key], *case[1:]))
         return cases_trial(lab, samples, cases, watched=False)
 

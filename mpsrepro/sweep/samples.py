@@ -8,15 +8,15 @@ from typing import Any
 from msgspec import Struct, structs
 from packaging.version import Version
 
+from mpsrepro.common.errors import InputError
+from mpsrepro.common.text import listed
 from mpsrepro.data.build import BuildInfo
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Trial
-from mpsrepro.errors import InputError
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.sweep.result import Remark
-from mpsrepro.trial.watch_log import sent
-from mpsrepro.words import listed
+from mpsrepro.trial.verdict.watch_log import sent
 
 Sample = dict[str, Any]
 """In the format of `probe/sweeping/samples.py`."""
@@ -47,7 +47,7 @@ BROAD, DEEP = Depth(read=16, kept=4), Depth(read=200, kept=16)
 
 
 @dataclass
-class Library:
+class Samples:
     build: BuildInfo = field(default_factory=BuildInfo)
     samples: dict[str, list[Sample]] = field(default_factory=dict)
     """By aten op, best first."""
@@ -77,25 +77,27 @@ class _Dtypes(Struct):
     names: list[str]
 
 
-def all_samples(lab: Lab) -> Library:
+def all_samples(lab: Lab) -> Samples:
     return _library(_outcomes(lab, [], BROAD, _SHARES), BROAD)
 
 
-def named_samples(lab: Lab, names: Sequence[str]) -> Library:
+def named_samples(lab: Lab, names: Sequence[str]) -> Samples:
     """A name is OpInfo's or aten's. An aten op with no entry is looked for in what the entries reach."""
     outcomes = list(_outcomes(lab, list(dict.fromkeys(map(_plain_name, names))), DEEP, 1))
     for unknown in sent(outcomes[0], "no-such-op", _Named):
         hint = f"; did you mean {listed(unknown.close, 'or')}?" if unknown.close else ""
         raise InputError(f"torch {outcomes[0].build.version} has no op called {unknown.name!r}{hint}")
-    library = _library(iter(outcomes), DEEP)
+    found_samples = _library(iter(outcomes), DEEP)
     if without_entry := [named.name for named in sent(outcomes[0], "no-entry", _Named)]:
         reached = all_samples(lab).samples
         for name in without_entry:
             ops = [op for op in (name, name.rstrip("_"), name.partition("_backward")[0]) if op in reached]
-            library.samples |= {op: reached[op] for op in ops[:1]}
+            found_samples.samples |= {op: reached[op] for op in ops[:1]}
             if not ops:
-                library.remarks.append(Remark(kind="untested", op=name, reason="no OpInfo sample reaches it"))
-    return library
+                found_samples.remarks.append(
+                    Remark(kind="untested", op=name, reason="no OpInfo sample reaches it")
+                )
+    return found_samples
 
 
 def _plain_name(name: str) -> str:
@@ -103,26 +105,31 @@ def _plain_name(name: str) -> str:
     return name.split(".")[1] if name.startswith("aten.") else name
 
 
-def _library(outcomes: Iterator[Outcome], depth: Depth) -> Library:
-    library = Library()
+def _library(outcomes: Iterator[Outcome], depth: Depth) -> Samples:
+    found_samples = Samples()
     offers: defaultdict[str, list[_Samples]] = defaultdict(list)
     gave_any: defaultdict[str, bool] = defaultdict(bool)
     for outcome in outcomes:
-        library.build, library.dtypes = outcome.build, next(sent(outcome, "dtypes", _Dtypes)).names
+        found_samples.build, found_samples.dtypes = (
+            outcome.build,
+            next(sent(outcome, "dtypes", _Dtypes)).names,
+        )
         for offer in sent(outcome, "samples", _Samples):
             # The entries that are about an op know its domain best.
             offers[offer.op] = sorted([*offers[offer.op], offer], key=lambda o: not o.is_own)[: depth.kept]
         for entry in sent(outcome, "sampled", _Entry):
             gave_any[entry.entry] |= entry.gave_any
         for entry in sent(outcome, "sampling", _Entry):
-            library.remarks.append(Remark(kind="untested", op=entry.entry, reason="a sample crashes the CPU"))
+            found_samples.remarks.append(
+                Remark(kind="untested", op=entry.entry, reason="a sample crashes the CPU")
+            )
     barren = sorted(entry for entry, gave in gave_any.items() if not gave)
-    library.remarks += [Remark(kind="untested", op=entry, reason=_NO_SAMPLE) for entry in barren]
+    found_samples.remarks += [Remark(kind="untested", op=entry, reason=_NO_SAMPLE) for entry in barren]
     for op, offered in sorted(offers.items()):
         best = [offer.samples for offer in offered if offer.is_own == offered[0].is_own]
         in_turns = [samples[turn] for turn in range(depth.kept) for samples in best if turn < len(samples)]
-        library.samples[op] = in_turns[: depth.kept]
-    return library
+        found_samples.samples[op] = in_turns[: depth.kept]
+    return found_samples
 
 
 def _outcomes(lab: Lab, names: list[str], depth: Depth, shares: int) -> Iterator[Outcome]:

@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from mpsrepro.data.family import Recognised
 from mpsrepro.data.outcome import Verdict
-from mpsrepro.probe.sweeping.axes import Case, op_name
-from mpsrepro.sweep.plan import Job
-from mpsrepro.trial.families import Recognised
+from mpsrepro.probe.protocol.axes import Case, op_name
+from mpsrepro.sweep.plan import OpCases
 
 # Each death costs a process, and each hang its time limit.
 _MOST_DEATHS, _MOST_HANGS = 40, 2
@@ -54,7 +54,7 @@ def is_refusal(error: Recognised) -> bool:
 
 @dataclass
 class Tally:
-    job: Job
+    planned: OpCases
     passed: Counter[Cell] = field(default_factory=Counter)
     failed: dict[Case, Symptom] = field(default_factory=dict)
     unsupported: dict[Case, str] = field(default_factory=dict)

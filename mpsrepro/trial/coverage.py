@@ -1,7 +1,7 @@
 """What a watched run covered, in words."""
 
+from mpsrepro.common.text import counted, first_few
 from mpsrepro.data.outcome import Coverage
-from mpsrepro.words import counted, first_few
 
 _MOST_NAMES = 4
 

@@ -7,13 +7,13 @@ from itertools import count, islice
 import pytest
 from msgspec.structs import replace
 
-from mpsrepro import journal as journal_module
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.build import Build, Sources
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options, Trial
-from mpsrepro.errors import InputError
-from mpsrepro.journal import Journal
+from mpsrepro.session import journal as journal_module
+from mpsrepro.session.journal import Journal
 
 TRIAL = Trial(repro=Repro(name="bug.py", source="pass"), build=Build(origin="release", label="2.4.1"))
 JOURNAL = Journal(lambda trial: trial.build.label)

@@ -3,7 +3,7 @@ import re
 import pytest
 from packaging.version import Version
 
-from mpsrepro.bisect.metric import Metric
+from mpsrepro.bisect.marking.by_metric import Metric
 from tests.support.histories import BROKEN, CRASH, PASS, changes, during
 
 BOUNDS = {"good": "2.0.0", "bad": "2.8.0"}

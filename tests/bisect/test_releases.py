@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 from packaging.version import Version
 
-from mpsrepro.bisect.rule import Rule
+from mpsrepro.bisect.marking.rule import Rule
 from tests.support.cases import TRUTH, true_verdict
 from tests.support.histories import BROKEN, CRASH, NO_API, PASS, WRONG, changes, during, release
 

@@ -3,10 +3,10 @@
 import pytest
 from packaging.version import Version
 
-from mpsrepro.bisect.odds import FINAL, passes_needed
-from mpsrepro.bisect.rule import Rule
+from mpsrepro.bisect.marking.rule import Rule
 from mpsrepro.data.outcome import Coverage, Op
 from mpsrepro.data.trial import Options
+from mpsrepro.failure.rate import FINAL, passes_needed
 from tests.support.histories import CRASH, PASS, WRONG, changes, during
 
 BOUNDS = {"good": "1.13.0", "bad": "2.16.0"}

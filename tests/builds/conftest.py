@@ -4,7 +4,7 @@ from contextlib import contextmanager
 import pytest
 from msgspec.structs import replace
 
-from mpsrepro.builds.index import _indexes
+from mpsrepro.builds.index.client import _indexes
 from mpsrepro.builds.provider import Provider
 from mpsrepro.builds.spec import resolve_build
 from mpsrepro.data.build import Sources

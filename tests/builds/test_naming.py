@@ -6,12 +6,12 @@ from datetime import date, timedelta
 import pytest
 from msgspec.structs import replace
 
-from mpsrepro.builds import listing
+from mpsrepro.builds.environment.interpreter import default_python
 from mpsrepro.builds.errors import IndexUnreachable
-from mpsrepro.builds.interpreter import default_python
+from mpsrepro.builds.index import listing
 from mpsrepro.builds.spec import resolve_build
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.build import Sources
-from mpsrepro.errors import InputError
 from tests.support.commands import CLOSED_PORT
 from tests.support.wheels import OUR_PYTHON, tiny_wheel
 

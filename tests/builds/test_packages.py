@@ -9,8 +9,8 @@ import pytest
 
 from mpsrepro.builds.provider import Provider
 from mpsrepro.builds.spec import resolve_build
+from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.data.build import Sources
-from mpsrepro.errors import BuildUnavailable
 from tests.support.wheels import OUR_PYTHON, evaluate, site_of, tiny_wheel, versions_in
 
 

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpsrepro.builds.requirements import read_requirements
+from mpsrepro.builds.environment.requirements import read_requirements
 from mpsrepro.builds.settings import user_settings
+from mpsrepro.common.errors import InputError
+from mpsrepro.common.text import format_size, parse_size
 from mpsrepro.data.build import Sources
-from mpsrepro.errors import InputError
-from mpsrepro.sizes import format_size, parse_size
 from tests.support.commands import CLOSED_PORT
 from tests.support.index_server import IndexServer
 from tests.support.wheels import tiny_wheel, versions_in

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from mpsrepro.snippets.catalogue import catalogue, catalogue_paths
+from mpsrepro.targets.catalogue import catalogue, catalogue_paths
 from tests.support.cases import TRUTH, true_verdict
 
 REPROS = {repro.name: repro for repro in catalogue()}

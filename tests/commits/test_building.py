@@ -8,8 +8,8 @@ from mpsrepro.builds.source.building import build_wheel
 from mpsrepro.builds.source.records import Records
 from mpsrepro.builds.source.revisions import source_build
 from mpsrepro.builds.work import Work
+from mpsrepro.common.errors import BuildUnavailable, InputError
 from mpsrepro.data.build import Sources
-from mpsrepro.errors import BuildUnavailable, InputError
 from tests.support.commit_stage import follow, suspects
 from tests.support.pytorch_repo import History, Submodule, build_command, git, gitmodules
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mpsrepro.bisect import edge
-from mpsrepro.bisect.from_source import SourceSearch
+from mpsrepro.bisect import result
+from mpsrepro.bisect.commits.from_source import SourceSearch
 from mpsrepro.bisect.request import Request
 from mpsrepro.bisect.stages import Stages
 from mpsrepro.builds.source.history import Commit, Span
@@ -33,7 +33,7 @@ class Table:
 
 
 def side(build, mark):
-    return edge.Tested(build=build, outcome=Outcome(repro="bug.py", verdict="pass"), mark=mark)
+    return result.Tested(build=build, outcome=Outcome(repro="bug.py", verdict="pass"), mark=mark)
 
 
 def sha(place):
@@ -49,7 +49,7 @@ def search(marks, suspect, direction="regression", reverts=None):
     )
     span = Span(older=sha(0), newer=commits[-1].sha, commits=commits, branch=())
     wheel = side(Build(origin="nightly", label="nightly"), "good")
-    start = edge.Edge(stage="nightly", direction=direction, before=wheel, after=wheel)
+    start = result.Edge(stage="nightly", direction=direction, before=wheel, after=wheel)
     table = Table(marks)
     narrow = Stages(table, Request(sources=Sources())).narrow
     found = SourceSearch(span, start, narrow, Sources(), fresh=False).run(sha(suspect), lambda cost: None)
@@ -87,5 +87,5 @@ def test_a_commit_that_was_reverted_is_not_the_answer():
 
 
 def test_builds_that_do_not_show_the_bug_name_no_commit():
-    with pytest.raises(edge.NoChange, match=r"are good.*other switches"):
+    with pytest.raises(result.NoChange, match=r"are good.*other switches"):
         search("gggggg", suspect=3)

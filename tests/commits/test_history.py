@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
-from mpsrepro.bisect.commits import is_older
+from mpsrepro.bisect.commits.stage import is_older
 from mpsrepro.builds.source.revisions import resolve_revision
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.build import BuildInfo, Sources
-from mpsrepro.errors import InputError
 from tests.support.commands import CLOSED_PORT
 from tests.support.commit_stage import commits, follow, suspects
 from tests.support.pytorch_repo import BUG, UNARY, History, git

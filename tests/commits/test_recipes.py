@@ -9,8 +9,8 @@ from mpsrepro.builds.source.building import build_wheel
 from mpsrepro.builds.source.recipes import recipe_for
 from mpsrepro.builds.source.revisions import source_build
 from mpsrepro.builds.work import Work
+from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.data.build import Sources
-from mpsrepro.errors import BuildUnavailable
 from tests.support.pytorch_repo import History
 
 CMAKE = """\

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from mpsrepro.snippets.catalogue import catalogue_paths
+from mpsrepro.targets.catalogue import catalogue_paths
 
 pytestmark = [pytest.mark.real_mps, pytest.mark.skipif(sys.platform != "darwin", reason="needs a Mac")]
 

@@ -5,10 +5,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mpsrepro.probe.layouts import LAYOUTS, view_of
-from mpsrepro.scripting.case import Operand
-from mpsrepro.scripting.values import create
-from mpsrepro.scripting.views import on_one_base, spell_dense_copy, spell_view
+from mpsrepro.opcall.script import Operand
+from mpsrepro.opcall.values import create
+from mpsrepro.opcall.views import on_one_base, spell_dense_copy, spell_view
+from mpsrepro.probe.protocol.layouts import LAYOUTS, view_of
 
 shapes = st.lists(st.integers(1, 5), max_size=4)
 

@@ -4,9 +4,9 @@ import libcst as cst
 import pytest
 
 from mpsrepro.reduce.source import passes
-from mpsrepro.reduce.source.bearing import unrelated_lines
 from mpsrepro.reduce.source.edits import edited
 from mpsrepro.reduce.source.text import moved_to
+from mpsrepro.reduce.source.unrelated import unrelated_lines
 
 IMPORT = "import torch\n"
 

@@ -5,14 +5,14 @@ import pytest
 
 from mpsrepro.builds.provider import Provider
 from mpsrepro.builds.spec import resolve_build
+from mpsrepro.common.progress import no_progress
 from mpsrepro.data.build import Sources
-from mpsrepro.data.progress import no_progress
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options, Trial
-from mpsrepro.journal import Journal
-from mpsrepro.report.draft import write_draft
-from mpsrepro.report.inquiry import Inquiry, Request
-from mpsrepro.trial.local import LocalRunner
+from mpsrepro.report.pipeline import Inquiry, Request
+from mpsrepro.report.text.draft import write_draft
+from mpsrepro.session.journal import Journal
+from mpsrepro.trial.runner import LocalRunner
 
 FAULTS = ("unary_abort", "clamp_strided", "missing_kernel", "sinc_by_chance", "slightly_off", "late_error")
 

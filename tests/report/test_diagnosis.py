@@ -1,12 +1,12 @@
 import pytest
 from msgspec import structs
 
+from mpsrepro.common.progress import no_progress
 from mpsrepro.data.outcome import Frame, Op, Outcome
-from mpsrepro.data.progress import no_progress
 from mpsrepro.data.trial import Options
 from mpsrepro.diagnosis.blame import blame
-from mpsrepro.diagnosis.line_edits import Statement
-from mpsrepro.diagnosis.other_builds import History
+from mpsrepro.diagnosis.history import History
+from mpsrepro.diagnosis.line_edits import EditableStatement
 from mpsrepro.diagnosis.pipeline import diagnose
 from mpsrepro.reduce.lab import Lab
 
@@ -105,5 +105,5 @@ def test_what_other_builds_say_of_an_error(device, family, elsewhere, kind):
     ],
 )
 def test_edits_copy_only_what_is_read(line, op, edited):
-    statement = Statement.at(f"import torch\nfor _ in steps:\n    {line}\n", 3)
+    statement = EditableStatement.at(f"import torch\nfor _ in steps:\n    {line}\n", 3)
     assert [edit.statement for edit in statement.with_method("contiguous", op)] == edited

@@ -5,11 +5,11 @@ import re
 import pytest
 from msgspec import structs
 
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.trial import Options
-from mpsrepro.errors import InputError
-from mpsrepro.report.inquiry import NoFailure
-from mpsrepro.snippets.reports.thread import Post, report_repros
-from mpsrepro.sweep.result import Bug, Row, Sweep
+from mpsrepro.report.pipeline import NoFailure
+from mpsrepro.sweep.result import Bug, GridRow, Sweep
+from mpsrepro.targets.issues.thread import Post, report_repros
 
 CRASH = "x = torch.arange(64, dtype=torch.int32, device='mps').reshape(8, 8)\nx[:, ::2].cumsum(0)\n"
 PRINT_ONLY = "print(torch.clamp(torch.randn(4, 5, device='mps').t(), -0.5, 0.5))\n"
@@ -17,7 +17,7 @@ PRINT_ONLY = "print(torch.clamp(torch.randn(4, 5, device='mps').t(), -0.5, 0.5))
 
 def fed_back(desk, report, **options):
     (repro,) = report_repros([Post("issue.md", report.draft.document)])
-    assert repro.source == report.evidence.exhibit.repro.source
+    assert repro.source == report.evidence.shown.repro.source
     return desk.run(repro, **options)
 
 
@@ -41,7 +41,7 @@ def test_without_reducing_the_script_is_kept_and_gains_a_check_with_its_data_ins
     report = desk.report(repro, reduce=False, brief=True)
     assert repro.source in report.body
     assert "the relative error reaches 0.01, which is 8" in report.body
-    assert not report.evidence.exhibit.repro.files
+    assert not report.evidence.shown.repro.files
     assert fed_back(desk, report, watch="off").verdict == "mismatch"
 
 
@@ -53,7 +53,7 @@ def test_a_bug_on_the_cpu_is_not_put_down_to_mps(desk):
     """)
     report = desk.report(repro, Options(device="cpu"), reduce=False, brief=True)
     assert report.draft.title.startswith("[CPU] softmax")
-    assert "mps" not in report.evidence.exhibit.repro.source
+    assert "mps" not in report.evidence.shown.repro.source
 
 
 def test_a_flaky_bug_has_its_rate(desk):
@@ -71,7 +71,7 @@ def test_arguments_go_into_the_script_and_the_sweep_is_quoted(desk):
     code = "import sys\ntorch.arange(8, dtype=torch.int32, device='mps')[:: int(sys.argv[1])].exp()\n"
     repro = structs.replace(desk.repro(code), args=("2",))
     origin = desk.run(repro)
-    grid = (Row(op="sin", form="function", dtype="int16", fails=("stepped",), passes=("contiguous",)),)
+    grid = (GridRow(op="sin", form="function", dtype="int16", fails=("stepped",), passes=("contiguous",)),)
     bug = Bug(ops=("exp", "sin"), summary="", cases=7, grid=grid, outcome=origin, reduction=None)
     desk.journal.save_result("sweep", repro, None, Sweep(origin=origin, ops=3, cases=1200, bugs=[bug]))
     report = desk.report(repro, reduce=False)

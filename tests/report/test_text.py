@@ -10,10 +10,10 @@ from markdown_it import MarkdownIt
 from mpsrepro.data.outcome import Op, Outcome, TensorLayout
 from mpsrepro.data.repro import Repro
 from mpsrepro.reduce.result import Condition, Reduction
-from mpsrepro.report.exhibit import Exhibit
-from mpsrepro.report.markdown import Markdown, table
 from mpsrepro.report.privacy import Redactor
-from mpsrepro.report.title import title_for
+from mpsrepro.report.script import ShownScript
+from mpsrepro.report.text.markdown import Markdown, table
+from mpsrepro.report.text.title import title_for
 
 PIECES = [
     "```",
@@ -123,8 +123,8 @@ def test_a_title_with_no_op_names_what_the_script_calls(redactor, fields, words)
 
 def title(outcome, redactor, source="", reduction=None):
     repro = Repro(name="bug.py", source=source)
-    exhibit = Exhibit(repro=repro, outcome=outcome, kind="reduced", stands_alone=True, reduction=reduction)
-    return title_for(outcome, exhibit, redactor, flaky=False)
+    shown = ShownScript(repro=repro, outcome=outcome, kind="reduced", stands_alone=True, reduction=reduction)
+    return title_for(outcome, shown, redactor, flaky=False)
 
 
 def test_a_script_keeps_its_meaning(redactor):

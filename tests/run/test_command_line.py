@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from mpsrepro import __version__
 from mpsrepro.cli.main import COMMANDS
-from mpsrepro.cli.show_outcome import summary_line
+from mpsrepro.cli.render.outcome import summary_line
 from mpsrepro.data.outcome import Op, Outcome
-from mpsrepro.junit import junit_xml
-from mpsrepro.trial.capture import KEPT_AT_EACH_END, Capture
+from mpsrepro.run.junit import junit_xml
+from mpsrepro.trial.process.supervisor import KEPT_AT_EACH_END, Capture
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J[bold red]markup[/] :smile: ]]></failure>\x00"
 

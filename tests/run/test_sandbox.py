@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from mpsrepro.probe import warden
+from mpsrepro.probe.process import warden
 from mpsrepro.probe.sandbox import seatbelt
 from mpsrepro.probe.sandbox.policy import Policy
 from tests.support.batches import run_batch

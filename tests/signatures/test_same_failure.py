@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from mpsrepro.data.outcome import Frame, Op, Outcome
-from mpsrepro.trial.same_failure import same_failure
-from mpsrepro.trial.signatures import describe_exception, recognise
+from mpsrepro.failure.same import same_failure
+from mpsrepro.signatures.recognise import describe_exception, recognise
 
 
 def raised(name, text, verdict="error"):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mpsrepro.snippets.catalogue import catalogue_paths
+from mpsrepro.targets.catalogue import catalogue_paths
 
 THREAD = Path(__file__).with_name("reports") / "thread.md"
 METHODS = """

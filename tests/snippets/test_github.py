@@ -4,8 +4,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from mpsrepro.errors import InputError
-from mpsrepro.snippets.targets import load_targets
+from mpsrepro.common.errors import InputError
+from mpsrepro.targets.targets import load_targets
 
 URL = "https://github.com/acme/lib/issues/7"
 ISSUE = "/repos/acme/lib/issues/7"

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.repro import Header
-from mpsrepro.errors import InputError
-from mpsrepro.snippets.catalogue import catalogue_paths
-from mpsrepro.snippets.files import TEXT_LIMIT
-from mpsrepro.snippets.header import read_header, with_header
-from mpsrepro.snippets.targets import load_targets
+from mpsrepro.targets.catalogue import catalogue_paths
+from mpsrepro.targets.files import TEXT_LIMIT
+from mpsrepro.targets.header import read_header, with_header
+from mpsrepro.targets.targets import load_targets
 
 
 @pytest.fixture(autouse=True)

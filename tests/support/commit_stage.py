@@ -1,10 +1,10 @@
 """Give the commit stage an answer of an earlier stage, without running any build."""
 
-from mpsrepro.bisect import edge
-from mpsrepro.bisect.commits import CommitStage
+from mpsrepro.bisect import result
+from mpsrepro.bisect.commits.stage import CommitStage
+from mpsrepro.common.progress import no_progress
 from mpsrepro.data.build import Build, BuildInfo, Sources
 from mpsrepro.data.outcome import Op, Outcome
-from mpsrepro.data.progress import no_progress
 from mpsrepro.data.repro import Repro
 
 
@@ -14,13 +14,15 @@ def follow(repo, good, bad, *, op="cumsum", source="", offline=False, **failure)
     before, after = _side(good, "good", verdict="pass"), _side(bad, "bad", **failure)
     sources = Sources(repo=str(repo), offline=offline)
     stage = CommitStage(Repro(name="bug.py", source=source), sources, no_progress, print, fresh=False)
-    return stage.follow(edge.Edge(stage="nightly", direction="regression", before=before, after=after), None)
+    return stage.follow(
+        result.Edge(stage="nightly", direction="regression", before=before, after=after), None
+    )
 
 
 def _side(said, mark, **outcome):
     info = said if isinstance(said, BuildInfo) else BuildInfo(version="2.2.0.dev20231001", git=said)
     build = Build(origin="nightly", label=mark, version=info.version)
-    return edge.Tested(build=build, outcome=Outcome(repro="bug.py", build=info, **outcome), mark=mark)
+    return result.Tested(build=build, outcome=Outcome(repro="bug.py", build=info, **outcome), mark=mark)
 
 
 def suspects(answer):

@@ -6,13 +6,13 @@ from datetime import date, timedelta
 
 from packaging.version import Version
 
-from mpsrepro.bisect.examiner import FailureExaminer
-from mpsrepro.bisect.metric import MetricExaminer
+from mpsrepro.bisect.marking.by_failure import FailureMarker
+from mpsrepro.bisect.marking.by_metric import MetricMarker
+from mpsrepro.bisect.marking.rule import Rule
 from mpsrepro.bisect.pipeline import bisect
 from mpsrepro.bisect.request import Request
-from mpsrepro.bisect.rule import Rule
-from mpsrepro.builds import listing
 from mpsrepro.builds.errors import IndexUnreachable
+from mpsrepro.builds.index import listing
 from mpsrepro.data.build import Build, BuildInfo, Sources
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
@@ -81,16 +81,16 @@ class History:
                 yield Outcome(repro=repro.name, build=BuildInfo(version=version), **fields)
 
         if metric:
-            self.examiner = MetricExaminer(runner, repro, options, metric)
+            self.marker = MetricMarker(runner, repro, options, metric)
         else:
-            self.examiner = FailureExaminer(runner, repro, options, rule or Rule(""), start_seconds)
+            self.marker = FailureMarker(runner, repro, options, rule or Rule(""), start_seconds)
         request = {
             name: release(v) if name in ("good", "bad") and type(v) is str else v
             for name, v in request.items()
         }
         own = OWN if self.own_version else None
         return bisect(
-            self.examiner, Request(own=own, sources=Sources(), prefetch=self.prefetched.append, **request)
+            self.marker, Request(own=own, sources=Sources(), prefetch=self.prefetched.append, **request)
         )
 
     def sometimes(self, rate, fields):

@@ -7,13 +7,13 @@ import pytest
 
 from mpsrepro.builds.provider import Provider
 from mpsrepro.builds.spec import resolve_build
+from mpsrepro.common.progress import no_progress
 from mpsrepro.data.build import Sources
-from mpsrepro.data.progress import no_progress
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options, Trial
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.pipeline import reduce_repro
-from mpsrepro.trial.local import LocalRunner
+from mpsrepro.trial.runner import LocalRunner
 
 PREAMBLE = "import torch\nimport torch.nn.functional as F\n\ntorch.manual_seed(1)\n"
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpsrepro.baseline import compare_with, read_results
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.build import BuildInfo
 from mpsrepro.data.outcome import Machine, Outcome
-from mpsrepro.errors import InputError
+from mpsrepro.run.baseline import compare_with, read_results
 
 PASS, CRASH, MISMATCH, SKIP = "pass", "import os; os.abort()", "assert False", "import no_such_module"
 

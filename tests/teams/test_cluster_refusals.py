@@ -2,9 +2,9 @@ import stat
 
 import pytest
 
-from mpsrepro.errors import InputError
-from mpsrepro.fleet.certificates import make_certificates
-from mpsrepro.fleet.endpoint import endpoint_at, parse_endpoint
+from mpsrepro.cluster.certificates import make_certificates
+from mpsrepro.cluster.endpoint import endpoint_at, parse_endpoint
+from mpsrepro.common.errors import InputError
 from tests.support.cluster import Cluster
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpsrepro.probe.growth import steady_growth
+from mpsrepro.probe.protocol.growth import steady_growth
 from tests.support.watching import Snippet, run_all
 
 WITHIN_ONE_RUN = """

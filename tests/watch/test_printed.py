@@ -1,7 +1,7 @@
 import pytest
 
 from mpsrepro.data.repro import Repro
-from mpsrepro.trial.printed import first_difference, is_repeatable
+from mpsrepro.trial.verdict.printed import first_difference, is_repeatable
 
 
 @pytest.mark.parametrize(

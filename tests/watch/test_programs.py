@@ -8,11 +8,11 @@ import pytest
 
 from mpsrepro.builds.provider import Provider
 from mpsrepro.builds.spec import resolve_build
+from mpsrepro.common.progress import no_progress
 from mpsrepro.data.build import Sources
-from mpsrepro.data.progress import no_progress
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options, Trial
-from mpsrepro.trial.local import LocalRunner
+from mpsrepro.trial.runner import LocalRunner
 from tests.support.watching import PREAMBLE
 
 RESNET = """\

@@ -18,9 +18,9 @@ from mpsrepro.builds.source.repository import Repository, commit_named
 from mpsrepro.builds.source.steps import StepFailed, Steps
 from mpsrepro.builds.source.toolchain import Toolchain
 from mpsrepro.builds.work import Work
+from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.progress import Activity
 from mpsrepro.data.build import Build, Sources
-from mpsrepro.data.progress import Activity
-from mpsrepro.errors import BuildUnavailable
 
 _GIT_VERSION = re.compile(rb"git_version\b[^=\n]*= *['\"]([0-9a-f]{40})")
 

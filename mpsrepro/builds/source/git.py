@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from mpsrepro.errors import InputError
+from mpsrepro.common.errors import InputError
 
 # A hook or `git bisect run` sets these, and they would aim our commands at the user's clone.
 REPOSITORY_VARIABLES = (

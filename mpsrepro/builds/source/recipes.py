@@ -10,8 +10,8 @@ from msgspec import Struct
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from mpsrepro.builds.pythons import NEWEST_MINOR, OLDEST_MINOR
-from mpsrepro.errors import BuildUnavailable
+from mpsrepro.builds.environment.pythons import NEWEST_MINOR, OLDEST_MINOR
+from mpsrepro.common.errors import BuildUnavailable
 
 # Each of these releases was the first to build on that Python 3.x.
 _FIRST_TO_SUPPORT = {11: (1, 13), 12: (2, 2), 13: (2, 5), 14: (2, 9)}

@@ -10,9 +10,9 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from mpsrepro.builds.source.switches import switches
+from mpsrepro.common.errors import InputError
+from mpsrepro.common.home import home_folder
 from mpsrepro.data.build import Sources
-from mpsrepro.errors import InputError
-from mpsrepro.home import home_folder
 
 PYTORCH = "https://github.com/pytorch/pytorch"
 _FORMAT = 1

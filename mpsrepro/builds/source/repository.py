@@ -17,8 +17,8 @@ from urllib.parse import quote
 from mpsrepro.builds.settings import without_logins
 from mpsrepro.builds.source.git import Git, GitFailed, RepositoryError
 from mpsrepro.builds.source.records import PYTORCH, clone_path, lock, source_folder
+from mpsrepro.common.progress import Activity, Progress, no_progress
 from mpsrepro.data.build import Sources
-from mpsrepro.data.progress import Activity, Progress, no_progress
 
 _ANSWER_SECONDS = 30
 _HASH = re.compile(r"[0-9a-fA-F]{4,40}")

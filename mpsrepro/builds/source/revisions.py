@@ -4,8 +4,8 @@ from packaging.version import InvalidVersion, Version
 
 from mpsrepro.builds.source.contents import fetch_trees, list_files, read_blobs
 from mpsrepro.builds.source.repository import Repository
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.build import Build, Sources
-from mpsrepro.errors import InputError
 
 
 def resolve_revision(revision: str, sources: Sources) -> Build:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mpsrepro.builds.source.git import REPOSITORY_VARIABLES
 from mpsrepro.builds.work import Work
-from mpsrepro.data.progress import Activity
-from mpsrepro.errors import BuildUnavailable
+from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.progress import Activity
 
 # Our end of the pipe closes however we end, kill -9 included, and the build's whole process group then
 # goes too. A build that lived on would write into the checkout while the next one used it.

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import msgspec
 
-from mpsrepro.builds.pythons import python_among
+from mpsrepro.builds.environment.pythons import python_among
 from mpsrepro.builds.settings import as_url
 from mpsrepro.builds.source.recipes import Recipe, cmake_settings
 from mpsrepro.builds.source.steps import StepFailed, Steps
 from mpsrepro.builds.source.switches import devices, switches
 from mpsrepro.builds.uv import uv_command, uv_environment
+from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.data.build import Sources
-from mpsrepro.errors import BuildUnavailable
 
 # These would give the wheel a release's version, or the build someone else's packages.
 _MISLEADING = ("PYTORCH_BUILD_VERSION", "PYTORCH_BUILD_NUMBER", "PYTHONPATH", "PYTHONHOME", "CONDA_PREFIX")

@@ -11,10 +11,10 @@ from ..calls import short_name
 from . import reference, traits
 from .call import Call
 from .finding import Finding, finding, wrong_values
-from .latitude import excuses
 from .public import public_reference
 from .random_ops import judge_random
 from .tolerance import Override, all_finite, beyond_float64, beyond_rounding, is_inexact
+from .unspecified import excuses
 
 
 class NotCompared(Exception):

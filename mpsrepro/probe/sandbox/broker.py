@@ -16,7 +16,7 @@ import select
 import socket
 import struct
 
-from .. import descriptors
+from ..protocol import descriptors
 from . import syscalls
 from .policy import is_within
 

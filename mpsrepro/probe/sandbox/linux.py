@@ -9,7 +9,7 @@ import os
 import socket
 import struct
 
-from .. import descriptors
+from ..protocol import descriptors
 from . import landlock, seccomp, syscalls
 from .policy import Policy, SandboxUnavailable, is_within
 

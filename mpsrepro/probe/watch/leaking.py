@@ -14,8 +14,8 @@ from ..compare.call import Call
 from ..compare.finding import finding
 from ..compare.memory import same_layout_copy
 from ..context import Context
-from ..growth import LEAST_PROCESS_BYTES, LEAST_READINGS, steady_growth
 from ..memory_use import device_bytes, process_bytes, return_free_memory
+from ..protocol.growth import LEAST_PROCESS_BYTES, LEAST_READINGS, steady_growth
 from .hooks import watch_with
 from .watcher import Watcher
 

@@ -15,10 +15,10 @@ from typing import Any
 import torch
 
 from ..calls import Description, memory_of
-from ..channel import Channel
 from ..compare.finding import Finding, describe_error
 from ..compare.memory import HELD_BYTES, SMALL_BYTES, Window, span
-from .places import Place
+from ..protocol.channel import Channel
+from .call_sites import Place
 
 MOST_FINDINGS = 20
 FINDINGS_WITH_VALUES = 3

@@ -20,7 +20,7 @@ from ..compare.reference import is_random
 from ..compare.results import Judgement
 from ..compare.tolerance import Override, is_inexact
 from ..context import Context
-from .places import Places
+from .call_sites import Places
 from .record import Record, worth_saving
 from .sampling import Sampler
 

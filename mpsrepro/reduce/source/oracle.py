@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
+from mpsrepro.common.errors import InputError
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Trial
-from mpsrepro.errors import InputError
+from mpsrepro.failure.same import same_failure
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.source.text import parse, statement_at, statements
-from mpsrepro.trial.same_failure import same_failure
 from mpsrepro.trial.tally import tally
-from mpsrepro.trial.watched import found_by_watching
+from mpsrepro.trial.verdict.watched import found_by_watching
 
 _RATE_RUNS = 8
 _QUICK_SECONDS = 5.0

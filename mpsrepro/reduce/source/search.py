@@ -11,12 +11,12 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.result import LEAK_NOTE, NAME, NotReduced, Reduction
 from mpsrepro.reduce.source import text
-from mpsrepro.reduce.source.bearing import delete_unrelated
 from mpsrepro.reduce.source.edits import Edit, edited
 from mpsrepro.reduce.source.oracle import SourceOracle
 from mpsrepro.reduce.source.passes import PASSES, Pass
-from mpsrepro.trial.reading import read
-from mpsrepro.trial.watched import found_by_watching
+from mpsrepro.reduce.source.unrelated import delete_unrelated
+from mpsrepro.trial.process.needs import needs_of
+from mpsrepro.trial.verdict.watched import found_by_watching
 
 MOST_LINES = 5000
 
@@ -128,7 +128,7 @@ class _Search:
         notes = {
             _CAUTIOUS: self._is_cautious,
             _ONLY_WATCHED: found_by_watching(outcome),
-            "It needs more than torch.": not read(Repro(name=NAME, source=source)).self_contained,
+            "It needs more than torch.": not needs_of(Repro(name=NAME, source=source)).self_contained,
             LEAK_NOTE: outcome.verdict == "leak",
             f"It failed in {outcome.failures} of {outcome.runs} runs.": outcome.failures < outcome.runs,
         }

@@ -8,7 +8,7 @@ from itertools import takewhile
 import libcst as cst
 
 from mpsrepro.probe.devices import kind_of
-from mpsrepro.probe.moving import MPS_NAME
+from mpsrepro.probe.process.moving import MPS_NAME
 from mpsrepro.reduce.source.edits import edited, find
 
 _LONGEST_LINE = 110

@@ -1,0 +1,55 @@
+"""How much a change to a file can matter to a failure, judged by its path alone."""
+
+from msgspec import Struct
+
+from mpsrepro.bisect.commits.suspects.clues import Clues
+from mpsrepro.bisect.commits.suspects.words import words
+
+_UNSHIPPED_FOLDERS = ("test/", "docs/", "benchmarks/", ".github/", ".ci/", ".circleci/", "android/", "ios/")
+_PROSE = (".md", ".rst")
+SHIPPED = (
+    ".",
+    *(f":(exclude){folder}" for folder in _UNSHIPPED_FOLDERS),
+    *(f":(exclude)*{suffix}" for suffix in _PROSE),
+)
+"""Pathspecs for what can end up in a wheel."""
+
+_BACKENDS = {
+    "mps": {"mps", "metal"},
+    "cuda": {"cuda", "cudnn", "cu", "cuh", "hip", "rocm"},
+    "cpu": {"cpu", "mkl", "mkldnn"},
+    "xpu": {"xpu"},
+    "mobile": {"vulkan", "xnnpack", "ios", "mobile"},
+}
+# Parts of PyTorch that an eager op never enters, each with the word that shows a repro to use it.
+_OPTIONAL_PARTS = {
+    **dict.fromkeys(("inductor", "dynamo", "fx"), "compile"),
+    **{part: part for part in ("distributed", "export", "jit", "nested", "onnx", "quantized", "sparse")},
+}
+_SHARED_WITH_OTHER_DEVICES = 0.4
+OTHER_BACKEND = 0.1
+_UNUSED_PART = 0.25
+
+
+class Place(Struct, frozen=True):
+    reach: float
+    """From 0, for a file that is not shipped, to 1, for the failing device's own code."""
+    is_devices: bool
+
+
+def place_of(path: str, clues: Clues) -> Place:
+    if path.startswith(_UNSHIPPED_FOLDERS) or path.endswith(_PROSE) or "/test/" in path:
+        return Place(0, is_devices=False)
+    # native/metal is the backend for iOS, and no part of MPS.
+    named = set(words(path.replace("native/metal/", "native/ios/")))
+    is_devices = bool(named & _BACKENDS.get(clues.device, {clues.device}))
+    if is_devices:
+        reach = 1.0
+    elif any(named & backend for backend in _BACKENDS.values()):
+        reach = OTHER_BACKEND
+    else:
+        reach = 1.0 if clues.device == "cpu" else _SHARED_WITH_OTHER_DEVICES
+    parts = named & _OPTIONAL_PARTS.keys()
+    if any(clues.vocabulary.isdisjoint((part, _OPTIONAL_PARTS[part])) for part in parts):
+        reach *= _UNUSED_PART
+    return Place(reach, is_devices)

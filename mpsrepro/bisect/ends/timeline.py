@@ -1,0 +1,121 @@
+"""Which builds the first stage chooses from, oldest first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+from packaging.version import InvalidVersion, Version
+
+from mpsrepro.bisect.commits.stage import is_older
+from mpsrepro.bisect.nightlies import day_of
+from mpsrepro.bisect.result import Direction, Edge, Stage
+from mpsrepro.bisect.stages import Stages
+from mpsrepro.builds.errors import IndexUnreachable
+from mpsrepro.builds.index import listing
+from mpsrepro.builds.spec import resolve_build
+from mpsrepro.common.errors import InputError
+from mpsrepro.data.build import Build
+
+
+@dataclass(frozen=True)
+class Interval:
+    stage: Stage
+    direction: Direction
+    builds: Sequence[Build]
+
+    def mark_up(self, edge: Edge) -> Edge:
+        """The commits between two source builds are listed only by the commit stage."""
+        return replace(edge, adjacent=self.stage != "commit")
+
+
+def between(stages: Stages, good: Build, bad: Build) -> Interval:
+    regression = _is_older(stages, good, bad)
+    older, newer = (good, bad) if regression else (bad, good)
+    try:
+        stage, inside = _inside(stages, older, newer)
+    except IndexUnreachable as error:
+        if not (older.location and newer.location):
+            raise
+        stages.notes.append(f"Only these two builds were compared: {error}")
+        stage, inside = "wheel", []
+    return Interval(stage, "regression" if regression else "fix", [older, *inside, newer])
+
+
+def candidates(stages: Stages, nightlies: list[Build]) -> list[Build]:
+    """The folder's wheels, or the releases, or where there are none the nightlies."""
+    try:
+        builds = list(stages.request.wheels) or listing.releases(stages.request.sources) or nightlies
+    except IndexUnreachable as error:
+        if not nightlies:
+            raise
+        stages.notes.append(f"No release was tried: {error}")
+        return nightlies
+    if not builds:
+        raise InputError("the index has no release of torch for this machine")
+    return builds
+
+
+def recent_nightlies(stages: Stages) -> list[Build]:
+    if stages.request.wheels or stages.request.stop_at == "release":
+        return []
+    try:
+        return listing.listed_nightlies(stages.request.sources)
+    except IndexUnreachable as error:
+        stages.notes.append(f"The newest nightly was not tried: {error}")
+        return []
+
+
+def hinted(stages: Stages, builds: Sequence[Build]) -> Build | None:
+    """The build that a report names, or else the release that followed it. Never a source build."""
+    request = stages.request
+    try:
+        version = Version(Version(request.hint or "").public)
+    except InvalidVersion:
+        return None
+    if version.is_devrelease and not request.wheels and request.stop_at != "release":
+        try:
+            return resolve_build(str(version), request.sources)
+        except InputError as error:
+            stages.notes.append(f"The report's own nightly was not tried: {error}")
+    return next((build for build in builds if Version(build.version or "") >= version), None)
+
+
+def with_extras(stages: Stages, builds: Sequence[Build], extras: Sequence[Build]) -> list[Build]:
+    """Each extra goes after the builds of its own version. One with no version has no place."""
+    line = list(builds)
+    for extra in extras:
+        if extra not in line and (version := stages.version(extra)):
+            line.insert(sum((stages.version(build) or version) <= version for build in line), extra)
+    return line
+
+
+def _is_older(stages: Stages, a: Build, b: Build) -> bool:
+    wheels = stages.request.wheels
+    if a in wheels and b in wheels:
+        return wheels.index(a) < wheels.index(b)
+    if a.origin == b.origin == "source":
+        return is_older(a, b, stages.request.sources)
+    first, second = stages.version(a), stages.version(b)
+    return first is None or second is None or first <= second
+
+
+def _inside(stages: Stages, older: Build, newer: Build) -> tuple[Stage, Sequence[Build]]:
+    request = stages.request
+    if older in request.wheels and newer in request.wheels:
+        return "wheel", request.wheels[request.wheels.index(older) + 1 : request.wheels.index(newer)]
+    if older.origin == newer.origin == "source":
+        return "commit", []
+    low, high = stages.version(older), stages.version(newer)
+    if low is None or high is None or low == high:
+        return "wheel", []
+    stage: Stage
+    first, last = day_of(low), day_of(high)
+    if request.wheels:
+        stage, builds = "wheel", request.wheels
+    elif not (first and last):
+        stage, builds = "release", listing.releases(request.sources, oldest=low)
+    elif request.stop_at == "release":
+        stage, builds = "release", []
+    else:
+        stage, builds = "nightly", listing.nightlies(request.sources, first, last)
+    return stage, [build for build in builds if low < (stages.version(build) or low) < high]

@@ -1,0 +1,147 @@
+"""Put an environment together from entries in the store."""
+
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec import Struct
+from packaging.version import InvalidVersion, Version
+
+from mpsrepro.builds import uv
+from mpsrepro.builds.environment.companions import COMPANIONS, is_gpu_library
+from mpsrepro.builds.environment.fingerprint import digest, environment_fingerprint
+from mpsrepro.builds.environment.interpreter import (
+    Interpreter,
+    default_python,
+    inspect,
+    users_python,
+    with_torch,
+)
+from mpsrepro.builds.environment.overlay import Overlays
+from mpsrepro.builds.environment.packages import Package, is_met, packages_in
+from mpsrepro.builds.environment.requirements import without_torch
+from mpsrepro.builds.environment.user_packages import Cargo
+from mpsrepro.builds.store import entries
+from mpsrepro.builds.store.entries import Entry, Manifest
+from mpsrepro.builds.store.pruning import prune, size_cap
+from mpsrepro.builds.store.stored_torch import obtain_torch
+from mpsrepro.builds.work import Work
+from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.data.build import Build, Environment, Sources
+
+
+class Prepared(Struct, frozen=True):
+    environment: Environment
+    entries: tuple[Entry, ...]
+
+    def hold(self, holds: ExitStack, work: Work) -> bool:
+        """False if a part has been removed since."""
+        return all(entries.hold(entry.key, holds, work) for entry in self.entries)
+
+    def drop_provisional(self) -> None:
+        for entry in self.entries:
+            if entry.manifest.provisional:
+                entries.remove(entry.key)
+
+
+def prepare(
+    build: Build, requirements: Sequence[str], sources: Sources, holds: ExitStack, work: Work
+) -> Prepared:
+    """Everything in the result is held until `holds` closes."""
+    cap, before = size_cap(), set(entries.keys())
+    assembly = _Assembly(build, without_torch(requirements), sources, holds, work)
+    prepared = assembly.installed() if build.origin == "installed" else assembly.stored()
+    if not before.issuperset(entry.key for entry in prepared.entries):
+        prune(cap, work)
+    return prepared
+
+
+class _Assembly(Struct, frozen=True):
+    build: Build
+    requirements: list[str]
+    sources: Sources
+    holds: ExitStack
+    work: Work
+
+    def installed(self) -> Prepared:
+        python = with_torch(self.build.location or default_python(self.sources))
+        present = packages_in(python.path)
+        if all(is_met(text, present) for text in self.requirements):
+            return Prepared(Environment(python=python.python), ())
+        layer = self._overlays(python, _torch_version(python, present)).required(self.requirements, present)
+        return Prepared(Environment(python=python.python, overlays=(str(layer.site),)), (layer,))
+
+    def stored(self) -> Prepared:
+        torch, python = obtain_torch(self.build, self.sources, self.holds, self.work)
+        users = inspect(users_python(self.sources))
+        cargo = Cargo(users, torch.site, python)
+        layers = self._layers(torch, python, cargo)
+        view = self._view(torch, python, users, cargo)
+        environment = Environment(
+            python=str(view.folder / "venv" / "bin" / "python"),
+            overlays=tuple(str(layer.site) for layer in layers if layer.manifest.sizes),
+            readable=tuple(cargo.readable),
+            expected_version=Version(cargo.torch.version).public,
+            commit=self.build.commit,
+        )
+        return Prepared(environment, (*layers, view, torch))
+
+    def _layers(self, torch: Entry, python: Interpreter, cargo: Cargo) -> list[Entry]:
+        """What cannot be linked, the first on `PYTHONPATH` first. Each is fitted to all that is behind it."""
+        version = Version(cargo.torch.version)
+        overlays = self._overlays(python, version)
+        present = packages_in([torch.site]) | cargo.linked
+        layers: list[Entry] = []
+
+        def add(layer: Entry) -> None:
+            layers.insert(0, layer)
+            present.update(packages_in([layer.site]))
+
+        if cargo.to_reinstall:
+            add(overlays.copies(cargo.to_reinstall))
+        needs = [str(need) for need in cargo.torch.needs(python) if not is_gpu_library(need.name)]
+        if not all(is_met(text, present) for text in (*needs, *self.requirements)):
+            add(overlays.required([*self.requirements, *needs], present))
+        if wanted := [name for name in (*cargo.companions, "numpy") if name not in present]:
+            add(overlays.if_available(wanted, present))
+        return layers
+
+    def _overlays(self, python: Interpreter, torch: Version) -> Overlays:
+        # A nightly that is a file, or installed, needs the nightly index only for its companions.
+        has_companion = any(text.lower().startswith(COMPANIONS) for text in self.requirements)
+        may_ask = bool(self.sources.nightly_url) or not self.sources.index_url
+        nightly = self.build.origin == "nightly" or (torch.is_devrelease and has_companion and may_ask)
+        return Overlays(
+            python=python,
+            torch=torch,
+            nightly=nightly,
+            sources=self.sources,
+            holds=self.holds,
+            work=self.work,
+        )
+
+    def _view(self, torch: Entry, python: Interpreter, users: Interpreter, cargo: Cargo) -> Entry:
+        def make(folder: Path) -> Manifest:
+            manifest = Manifest(kind="environment", title=users.python, owner=torch.key)
+            for outdated in entries.entries():
+                if outdated.manifest == manifest:
+                    entries.remove(outdated.key)
+            options = ["--no-project", "--relocatable", "--python", python.base]
+            uv.run_uv(["venv", *options, folder / "venv"], uv.uv_environment(self.sources), self.work)
+            cargo.fill(folder / "venv")
+            return manifest
+
+        key = f"environment-{digest(torch.key, python.base, python.version, environment_fingerprint(users))}"
+        return entries.obtain(key, make, self.holds, self.work)
+
+
+def _torch_version(python: Interpreter, present: dict[str, Package]) -> Version:
+    """A checkout that is only on the path has no metadata."""
+    try:
+        if "torch" in present:
+            return Version(present["torch"].version)
+        text = Path(python.torch or "", "version.py").read_text(encoding="utf-8")
+        return Version("".join(re.findall(r"""^__version__ *= *["']([^"']+)""", text, re.MULTILINE)))
+    except (OSError, InvalidVersion) as error:
+        raise BuildUnavailable(f"cannot tell which torch {python.python} has") from error

@@ -1,0 +1,1 @@
+"""Which builds the package indexes have, and fetching them."""

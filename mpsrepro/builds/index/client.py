@@ -1,0 +1,154 @@
+"""Ask a simple index about torch. Its answers are saved, so that `--offline` sees the same builds."""
+
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from mpsrepro.builds.environment.fingerprint import digest
+from mpsrepro.builds.errors import IndexUnreachable
+from mpsrepro.builds.index.web import CONNECTIONS, Web, local_file, reason
+from mpsrepro.builds.settings import nightly_index, release_index, user_settings, without_logins
+from mpsrepro.builds.wheels import Wheel, is_torch_wheel, machine_kind
+from mpsrepro.common.home import home_folder
+from mpsrepro.data.build import Sources
+
+FRESH_SECONDS = 600
+"""How long one process trusts an answer. A fleet's worker lives for days."""
+
+
+class _Answers(msgspec.Struct):
+    wheels: list[Wheel]
+    files: dict[str, bool] = {}
+    """Whether the files that were asked for by URL exist."""
+
+
+class Index:
+    """The torch wheels at `url`, which the user's extra indexes and find-links may add to."""
+
+    def __init__(self, url: str | None, sources: Sources) -> None:
+        self._settings = user_settings(sources)
+        self._offline = sources.offline
+        self._from_settings = url is None
+        self.url = url or self._settings.index
+        """None is PyPI."""
+        self.name = without_logins(self.url or "PyPI")
+        self.kind = machine_kind(sources)
+        self.created = time.monotonic()
+        self._answers: _Answers | None = None
+        self._lock = threading.RLock()
+
+    def wheels(self) -> list[Wheel]:
+        """Those for this system and processor, from the most preferred place first."""
+        with self._lock:
+            if self._answers is None:
+                self._answers = self._saved() if self._is_cut_off() else _Answers(self._fetch())
+                self._save(self._answers)
+            return self._answers.wheels
+
+    def existing(self, wheels: Sequence[Wheel]) -> list[Wheel]:
+        """Those of these guesses that can be downloaded."""
+        with self._lock:
+            self.wheels()
+            assert self._answers is not None
+            known = self._answers.files
+            if unknown := [wheel for wheel in wheels if wheel.filename not in known]:
+                known.update(zip((wheel.filename for wheel in unknown), self._probe(unknown), strict=True))
+                self._save(self._answers)
+            return [wheel for wheel in wheels if known[wheel.filename]]
+
+    def _is_cut_off(self) -> bool:
+        return self._offline and local_file(self.url or "") is None
+
+    def _fetch(self) -> list[Wheel]:
+        """A later place adds only the wheels that no earlier one has for that version and Python."""
+        from mpsrepro.builds.index.pages import PYPI
+
+        main, settings = f"{self.url or PYPI}/torch/", self._settings
+        places = [main]
+        if self._from_settings:
+            extras = [f"{url}/torch/" for url in settings.extra_indexes]
+            places = [*([] if settings.no_index else [*extras, main]), *settings.find_links]
+        found: list[Wheel] = []
+        for url in places:
+            earlier = set(map(_purpose, found))
+            wheels = self._page(url, is_main=url == main, is_alone=len(places) == 1)
+            found += [wheel for wheel in wheels if _purpose(wheel) not in earlier]
+        return found
+
+    def _page(self, url: str, *, is_main: bool, is_alone: bool) -> list[Wheel]:
+        """As with pip, a lesser place may be out of reach. Without the main one, the list would mislead."""
+        from mpsrepro.builds.index.pages import files_at
+
+        try:
+            wheels = files_at(url, self._settings, may_be_missing=not is_alone)
+        except (OSError, ValueError) as error:
+            if not is_main:
+                return []
+            raise IndexUnreachable(f"cannot read the index {self.name}: {reason(error)}") from error
+        return [wheel for wheel in wheels if is_torch_wheel(wheel.filename) and wheel.is_for(self.kind)]
+
+    def _probe(self, wheels: Sequence[Wheel]) -> list[bool]:
+        if self._is_cut_off():
+            raise IndexUnreachable(f"nightlies that {self.name} no longer lists cannot be looked for offline")
+        pool = ThreadPoolExecutor(CONNECTIONS)
+        try:
+            with Web(self._settings) as web:
+                return list(pool.map(web.exists, (wheel.url for wheel in wheels)))
+        except OSError as error:
+            raise IndexUnreachable(
+                f"cannot look for older nightlies on {self.name}: {reason(error)}"
+            ) from error
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _file(self) -> Path:
+        return home_folder("indexes") / f"{digest(self.name, self.kind)}.v1.json"
+
+    def _saved(self) -> _Answers:
+        try:
+            return msgspec.json.decode(self._file().read_bytes(), type=_Answers)
+        except (OSError, ValueError) as error:
+            raise IndexUnreachable(f"--offline was given, and no listing of {self.name} is saved") from error
+
+    def _save(self, answers: _Answers) -> None:
+        if self._is_cut_off():
+            return
+        wheels = [msgspec.structs.replace(wheel, url=without_logins(wheel.url)) for wheel in answers.wheels]
+        earlier = {}
+        with suppress(IndexUnreachable):
+            earlier = self._saved().files
+        try:
+            with tempfile.NamedTemporaryFile(dir=self._file().parent, delete=False) as file:
+                file.write(msgspec.json.encode(_Answers(wheels, earlier | answers.files)))
+            os.replace(file.name, self._file())
+        except OSError:
+            pass  # A full disk costs only a later offline run its listing.
+
+
+def _purpose(wheel: Wheel) -> object:
+    return wheel.public, frozenset(tag.interpreter for tag in wheel.tags)
+
+
+_indexes: dict[tuple[str | None, Sources], Index] = {}
+
+
+def releases_index(sources: Sources) -> Index:
+    return _shared(release_index(sources), sources)
+
+
+def nightlies_index(sources: Sources) -> Index:
+    return _shared(nightly_index(sources), sources)
+
+
+def _shared(url: str | None, sources: Sources) -> Index:
+    index = _indexes.get((url, sources))
+    if index is None or time.monotonic() - index.created > FRESH_SECONDS:
+        index = _indexes[url, sources] = Index(url, sources)
+    return index

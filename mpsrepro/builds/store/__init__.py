@@ -1,0 +1,1 @@
+"""The builds that are kept on this machine: adding, listing and pruning them."""

@@ -1,0 +1,182 @@
+"""Folders that are made once and shared by all commands.
+
+An entry is made under a temporary name and renamed when complete, so none is ever seen half made. Two `flock`
+locks go with it, which the kernel frees however their holder dies: one while it is made, and one that each
+user shares and that removal needs alone.
+"""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from mpsrepro.builds.work import Work
+from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.home import home_folder
+from mpsrepro.data.build import Build
+
+FORMAT = 1
+_MANIFEST = "entry.json"
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    kind: Literal["torch", "environment", "packages"]
+    title: str
+    build: Build | None = None
+    source: str | None = None
+    """What a torch came from: an index, a wheel's fingerprint or a recipe."""
+    wheel: str | None = None
+    owner: str | None = None
+    """The entry without which this one is of no use."""
+    provisional: bool = False
+    """It lacks something that could not be had, so the next command tries again."""
+    sizes: dict[int, int] = {}
+    """Bytes of each package, by the inode of one of its files: entries share packages through hard links."""
+
+
+class Entry(msgspec.Struct, frozen=True):
+    key: str
+    manifest: Manifest
+
+    @property
+    def folder(self) -> Path:
+        return folder_of(self.key)
+
+    @property
+    def site(self) -> Path:
+        """Where its packages are."""
+        return self.folder / "site"
+
+    @property
+    def last_used(self) -> float:
+        try:
+            return (self.folder / _MANIFEST).stat().st_mtime
+        except OSError:
+            return 0
+
+
+def entries() -> list[Entry]:
+    """The sound ones."""
+    return [entry for key in keys() if (entry := _sound(key))]
+
+
+def keys() -> list[str]:
+    return sorted(folder.name for folder in home_folder("store", "entries").iterdir() if folder.is_dir())
+
+
+def hold(key: str, holds: ExitStack, work: Work) -> Entry | None:
+    """The entry, if it exists, kept from removal until `holds` closes."""
+    holds.enter_context(_waiting_for(f"{key}.use", fcntl.LOCK_SH, work))
+    entry = _read(key)
+    if entry:
+        with suppress(OSError):
+            os.utime(entry.folder / _MANIFEST)
+    return entry
+
+
+def obtain(key: str, make: Callable[[Path], Manifest], holds: ExitStack, work: Work) -> Entry:
+    """Hold the entry, which `make` fills if no one has."""
+    if entry := hold(key, holds, work):
+        return entry
+    with _waiting_for(f"{key}.make", fcntl.LOCK_EX, work):
+        if entry := _read(key):
+            return entry
+        with scratch(key) as folder:
+            manifest = make(folder)
+            (folder / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
+            folder.rename(folder_of(key))
+        return Entry(key, manifest)
+
+
+@contextmanager
+def scratch(key: str) -> Iterator[Path]:
+    """For whoever is making that entry. Each has a new name, since a killed command's uv may live on."""
+    folder = Path(tempfile.mkdtemp(prefix=f"{key}.", dir=home_folder("store", "partial")))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def is_in_use(key: str) -> bool:
+    with _lock(f"{key}.use", fcntl.LOCK_EX) as is_free:
+        return not is_free
+
+
+def remove(key: str) -> bool:
+    """False if it is in use."""
+    with _lock(f"{key}.use", fcntl.LOCK_EX) as is_free:
+        if is_free:
+            # Renaming needs no free space, and the entry is gone at once even if we are killed.
+            doomed = home_folder("store", "partial") / f"{key}.removed-{os.getpid()}"
+            with suppress(FileNotFoundError):
+                folder_of(key).rename(doomed)
+            shutil.rmtree(doomed, ignore_errors=True)
+        return is_free
+
+
+def remove_leftovers() -> None:
+    """What killed commands were making or removing."""
+    for folder in home_folder("store", "partial").iterdir():
+        with _lock(f"{folder.name.partition('.')[0]}.make", fcntl.LOCK_EX) as is_abandoned:
+            if is_abandoned:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+def _read(key: str) -> Entry | None:
+    folder = folder_of(key)
+    advice = f"remove it with `mpsrepro cache remove {key}`"
+    if not folder.exists():
+        return None
+    try:
+        text = (folder / _MANIFEST).read_bytes()
+        if msgspec.json.decode(text, type=_Format).format > FORMAT:
+            raise BuildUnavailable(f"{folder} was made by a newer mpsrepro; upgrade, or {advice}")
+        return Entry(key, msgspec.json.decode(text, type=Manifest))
+    except (OSError, ValueError) as error:
+        raise BuildUnavailable(f"{folder} is damaged; {advice}") from error
+
+
+def _sound(key: str) -> Entry | None:
+    try:
+        return _read(key)
+    except BuildUnavailable:
+        return None
+
+
+def folder_of(key: str) -> Path:
+    return home_folder("store", "entries") / key
+
+
+@contextmanager
+def _lock(name: str, mode: int) -> Iterator[bool]:
+    """Whether the lock was had, without waiting."""
+    with (home_folder("store", "locks") / name).open("a") as file:
+        try:
+            fcntl.flock(file, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            is_had = False
+        else:
+            is_had = True
+        yield is_had
+
+
+@contextmanager
+def _waiting_for(name: str, mode: int, work: Work) -> Iterator[None]:
+    while True:
+        with _lock(name, mode) as is_had:
+            if is_had:
+                yield
+                return
+        work.check(after=0.05)

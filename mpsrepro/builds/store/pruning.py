@@ -1,0 +1,82 @@
+"""Keep the store under its cap: the least recently used entry goes first, and never one in use."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from mpsrepro.builds.store import entries
+from mpsrepro.builds.store.bytecode import bytecode_pool
+from mpsrepro.builds.store.entries import Entry
+from mpsrepro.builds.uv import uv_cache, uv_command
+from mpsrepro.builds.work import Work
+from mpsrepro.common.errors import InputError
+from mpsrepro.common.text import parse_size
+
+CAP_VARIABLE = "MPSREPRO_STORE_SIZE"
+DEFAULT_CAP = "20G"
+
+
+def size_cap() -> int:
+    try:
+        return parse_size(os.environ.get(CAP_VARIABLE) or DEFAULT_CAP)
+    except InputError as error:
+        raise InputError(f"{CAP_VARIABLE}: {error}") from error
+
+
+def size_of(entries: Iterable[Entry]) -> int:
+    """A package that several of them share counts once."""
+    return sum({inode: size for entry in entries for inode, size in entry.manifest.sizes.items()}.values())
+
+
+def store_size() -> int:
+    """With the bytecode, and what uv's cache holds besides the entries' own packages."""
+    return (
+        size_of(entries.entries()) + disk_usage(bytecode_pool()) + sum(map(disk_usage, _unlinked_archives()))
+    )
+
+
+def prune(cap: int, work: Work) -> None:
+    entries.remove_leftovers()
+    if store_size() <= cap:
+        return
+    sweep(work)
+    for entry in sorted(entries.entries(), key=lambda entry: entry.last_used):
+        if store_size() <= cap:
+            break
+        if entry.folder.exists() and entries.remove(entry.key):
+            sweep(work)
+
+
+def sweep(work: Work) -> None:
+    """Free what only removed entries had a use for: until then, uv's cache still holds their files."""
+    for entry in entries.entries():
+        if entry.manifest.owner and not entries.folder_of(entry.manifest.owner).exists():
+            entries.remove(entry.key)
+    for file in bytecode_pool().glob("*/*.pyc"):
+        with suppress(FileNotFoundError):
+            if file.stat().st_nlink == 1:
+                file.unlink()
+    archived = (info for path in _unlinked_archives() for info in path.glob("*.dist-info"))
+    if names := {info.name.partition("-")[0] for info in archived}:
+        # uv waits for other installs to end, and entries keep their links to what it removes.
+        work.run(uv_command("cache", "clean", "--no-config", "--cache-dir", uv_cache(), *sorted(names)))
+
+
+def disk_usage(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += os.lstat(os.path.join(parent, name)).st_size
+    return total
+
+
+def _unlinked_archives() -> list[Path]:
+    """The unpacked wheels in uv's cache that no entry links to."""
+    unlinked = []
+    for metadata in uv_cache().glob("archive-*/*/*.dist-info/METADATA"):
+        with suppress(FileNotFoundError):
+            if metadata.stat().st_nlink == 1:
+                unlinked.append(metadata.parents[1])
+    return unlinked

@@ -1,0 +1,135 @@
+"""One entry in the store for each wheel of torch: found there, or fetched and installed."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from mpsrepro.builds.environment.fingerprint import digest, wheel_fingerprint
+from mpsrepro.builds.environment.interpreter import Interpreter, inspect, users_python
+from mpsrepro.builds.environment.packages import sizes_in
+from mpsrepro.builds.environment.pythons import choose
+from mpsrepro.builds.index.client import nightlies_index, releases_index
+from mpsrepro.builds.index.download import fetch
+from mpsrepro.builds.index.listing import wheels_of
+from mpsrepro.builds.spec import short_name
+from mpsrepro.builds.store import entries
+from mpsrepro.builds.store.entries import Entry, Manifest
+from mpsrepro.builds.store.unpack import unpack
+from mpsrepro.builds.wheels import Wheel, wheel_at
+from mpsrepro.builds.work import Work
+from mpsrepro.common.errors import BuildUnavailable, InputError
+from mpsrepro.common.progress import Activity
+from mpsrepro.data.build import Build, Origin, Sources
+
+
+def source_of(build: Build, sources: Sources) -> str:
+    """With a version, this says which files a build is. Two indexes may have different wheels of one name."""
+    if build.origin == "wheel":
+        try:
+            return wheel_fingerprint(Path(build.location or ""))
+        except OSError:
+            return f"missing {build.location}"
+    if build.origin == "source":
+        from mpsrepro.builds.source.records import recipe_key
+
+        return f"{build.commit} {recipe_key(sources)}"
+    return _index_name(build.origin, sources)
+
+
+def stored_builds(origin: Origin, sources: Sources) -> list[Build]:
+    """The releases or nightlies that can be had without asking their index."""
+    if sources.platforms:
+        return []
+    return [entry.manifest.build for entry in _from_index(origin, sources) if entry.manifest.build]
+
+
+def stored_entries(build: Build, sources: Sources) -> list[Entry]:
+    """One for each Python that the build was fetched for."""
+    if build.origin in ("release", "nightly"):
+        candidates = _from_index(build.origin, sources)
+        return [e for e in candidates if e.manifest.build and _public(e.manifest.build) == _public(build)]
+    source = source_of(build, sources)
+    return [entry for entry in entries.entries() if entry.manifest.source == source]
+
+
+def wheel_of(entry: Entry) -> Wheel:
+    """Its URL is the entry's key, since nothing is left to fetch."""
+    return Wheel(filename=entry.manifest.wheel or "", url=entry.key)
+
+
+def obtain_torch(build: Build, sources: Sources, holds: ExitStack, work: Work) -> tuple[Entry, Interpreter]:
+    entry = _stored(build, sources, holds, work) or _fetched(build, sources, holds, work)
+    return entry, choose([wheel_of(entry)], sources, work)[1]
+
+
+def _stored(build: Build, sources: Sources, holds: ExitStack, work: Work) -> Entry | None:
+    """One for another Python than the user's will do only if the index offers nothing better."""
+    wheels = list(map(wheel_of, stored_entries(build, sources)))
+    abi = inspect(users_python(sources)).abi
+    if not wheels or (not any(wheel.runs_on(abi) for wheel in wheels) and _is_offered(build, abi, sources)):
+        return None
+    return entries.hold(choose(wheels, sources, work)[0].url, holds, work)
+
+
+def _is_offered(build: Build, abi: str, sources: Sources) -> bool:
+    if sources.offline or build.origin not in ("release", "nightly"):
+        return False
+    try:
+        return any(wheel.runs_on(abi) for wheel in _offered(build, sources))
+    except (InputError, BuildUnavailable):
+        return False
+
+
+def _offered(build: Build, sources: Sources) -> list[Wheel]:
+    if build.origin == "wheel":
+        return [wheel_at(Path(build.location or ""))]
+    if wheels := wheels_of(build, sources):
+        return wheels
+    raise BuildUnavailable(f"{_index_name(build.origin, sources)} has no wheel of it for this machine")
+
+
+def _fetched(build: Build, sources: Sources, holds: ExitStack, work: Work) -> Entry:
+    source = source_of(build, sources)
+    offer = None if build.origin == "source" else choose(_offered(build, sources), sources, work)[0]
+    key = f"torch-{digest(source, offer and offer.filename)}"
+
+    def make(folder: Path) -> Manifest:
+        entries.remove_leftovers()
+        with work.step(key, f"getting torch {short_name(build)}"), entries.scratch(key) as scratch:
+            wheel = (
+                fetch(offer, scratch, sources, work, key) if offer else _built(build, scratch, sources, work)
+            )
+            title = f"torch {wheel_at(wheel).version}"
+            work.progress(Activity(key=key, text=f"installing {title}"))
+            unpack(wheel, folder / "site", sources, work, nightly=build.origin == "nightly")
+        sizes = sizes_in(folder / "site")
+        return Manifest(kind="torch", title=title, build=build, source=source, wheel=wheel.name, sizes=sizes)
+
+    return entries.obtain(key, make, holds, work)
+
+
+def _built(build: Build, folder: Path, sources: Sources, work: Work) -> Path:
+    from mpsrepro.builds.source.building import build_wheel
+
+    return build_wheel(build, sources, folder, work)
+
+
+def _from_index(origin: Origin, sources: Sources) -> list[Entry]:
+    """Offline, and with no index named, it does not matter which one a build came from."""
+    named = sources.channel or (sources.nightly_url if origin == "nightly" else sources.index_url)
+    of_kind = [
+        entry for entry in entries.entries() if entry.manifest.build and entry.manifest.build.origin == origin
+    ]
+    index = _index_name(origin, sources)
+    own = [entry for entry in of_kind if entry.manifest.source == index]
+    if named or not sources.offline:
+        return own
+    known = {entry.manifest.title for entry in own}
+    return own + [entry for entry in of_kind if entry.manifest.title not in known]
+
+
+def _index_name(origin: Origin, sources: Sources) -> str:
+    return (nightlies_index(sources) if origin == "nightly" else releases_index(sources)).name
+
+
+def _public(build: Build) -> str:
+    return (build.version or "").partition("+")[0]

@@ -1,0 +1,60 @@
+"""Install one wheel of torch in a folder."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mpsrepro.builds import uv
+from mpsrepro.builds.environment.companions import is_gpu_library
+from mpsrepro.builds.environment.packages import Package, packages_in
+from mpsrepro.builds.environment.pythons import choose
+from mpsrepro.builds.store.bytecode import precompile
+from mpsrepro.builds.wheels import wheel_at
+from mpsrepro.builds.work import Work
+from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.data.build import Sources
+
+
+def unpack(wheel: Path, site: Path, sources: Sources, work: Work, *, nightly: bool) -> None:
+    """Only GPU libraries have to lie beside torch. Its other dependencies are carried, where they fit."""
+    python = choose([wheel_at(wheel)], sources, work)[1]
+    needs = _package_in(wheel, site.parent).needs(python)
+    alone = not any(is_gpu_library(requirement.name) for requirement in needs)
+    env = uv.uv_environment(sources, nightly=nightly)
+    try:
+        uv.install([wheel, *(["--no-deps"] if alone else [])], site, python.base, env, work)
+    except BuildUnavailable:
+        work.check()
+        _check_contents(wheel)
+        raise
+    names = packages_in([site])["torch"].top_level
+    precompile([site / name for name in sorted(names)], python.base, work)
+
+
+def _package_in(wheel: Path, folder: Path) -> Package:
+    with _opened(wheel) as archive:
+        names = [
+            name for name in archive.namelist() if re.fullmatch(r"torch-[^/]+\.dist-info/METADATA", name)
+        ]
+        if not names:
+            raise BuildUnavailable(f"{wheel.name} is corrupt: it has no metadata of torch")
+        return Package(Path(archive.extract(names[0], folder)).parent)
+
+
+def _check_contents(wheel: Path) -> None:
+    """Nightlies have no hash, so the archive's own checksums have to tell."""
+    with _opened(wheel) as archive:
+        if member := archive.testzip():
+            raise BuildUnavailable(f"{wheel.name} is corrupt: {member} fails its checksum")
+
+
+@contextmanager
+def _opened(wheel: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise BuildUnavailable(f"{wheel.name} is corrupt: {error}") from error

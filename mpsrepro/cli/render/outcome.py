@@ -1,0 +1,93 @@
+"""One outcome, as a person reads it."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from mpsrepro.cli.render.op import coverage_line, op_facts
+from mpsrepro.cli.render.output import Fact, plain, render_facts
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Repro
+from mpsrepro.diagnosis.result import HEADLINES, Diagnosis
+
+_STYLES = {"pass": "green", "skip": "yellow", "crash": "bold red"}
+_MOST_MESSAGE_LINES = 12
+_MOST_OUTPUT_LINES = 20
+_LONGEST_LINE = 400
+
+
+def verdict_text(outcome: Outcome) -> Text:
+    rate = f" {outcome.failures}/{outcome.runs}" if outcome.runs > 1 and outcome.failed else ""
+    return Text(outcome.verdict + rate, _STYLES.get(outcome.verdict, "red"))
+
+
+def summary_line(outcome: Outcome) -> str:
+    """The outcome in the room of a table's cell."""
+    if outcome.verdict == "pass":
+        return coverage_line(outcome) or ""
+    cause = (outcome.message or "").strip().partition("\n")[0]
+    op = outcome.op.name.removeprefix("aten.").removesuffix(".default") if outcome.op else ""
+    return f"{op}: {cause}" if op and not re.search(rf"\b{re.escape(op)}\b", cause) else cause
+
+
+def render_outcome(
+    outcome: Outcome, repro: Repro | None = None, *, more: Iterable[Fact] = (), with_output: bool = False
+) -> RenderableType:
+    """`repro` supplies the text of the failing line."""
+    device = f", {outcome.device}" if outcome.device else ""
+    where = f"  torch {outcome.build.version}{device}" if outcome.build.version else ""
+    heading = Text.assemble(verdict_text(outcome), "  ", plain(outcome.repro, "bold"), plain(where, "dim"))
+    facts = [*_facts(outcome, repro), *(_output(outcome) if with_output else ()), *more]
+    return Group(heading, render_facts(facts)) if facts else heading
+
+
+def _facts(outcome: Outcome, repro: Repro | None) -> Iterator[Fact]:
+    if outcome.line:
+        lines = repro.source.split("\n") if repro else []
+        code = lines[outcome.line - 1].strip() if outcome.line <= len(lines) else ""
+        yield f"line {outcome.line}", plain(code[:_LONGEST_LINE], "bold")
+    if outcome.stack and outcome.stack[-1].line != outcome.line:
+        frame = outcome.stack[-1]
+        yield "in", plain(f"{frame.file.rpartition('-packages/')[2]}:{frame.line}, {frame.function}")
+    if outcome.message and outcome.verdict != "pass":
+        lines = outcome.message.strip().split("\n")
+        yield "cause" if outcome.failed else "reason", _some_of(lines[:_MOST_MESSAGE_LINES], len(lines))
+    if outcome.signal:
+        yield "signal", plain(outcome.signal)
+    if outcome.explanation:
+        yield "meaning", plain(outcome.explanation)
+    yield from op_facts(outcome)
+    if outcome.runs > 1 and outcome.verdict != "skip":
+        yield (
+            "rate",
+            f"{outcome.failures} of {outcome.runs} runs failed ({outcome.failures / outcome.runs:.0%})",
+        )
+    if not outcome.failed and (coverage := coverage_line(outcome)):
+        yield "checked", plain(coverage)
+    for note in outcome.notes:
+        yield "note", plain(note)
+
+
+def _output(outcome: Outcome) -> Iterator[Fact]:
+    # Where the failure was recognised, the cause has said what standard error holds.
+    unexplained = outcome.verdict == "pass" or outcome.family in ("exit-status", "signal", "timeout")
+    for label, text in (("stdout", outcome.stdout), ("stderr", outcome.stderr if unexplained else "")):
+        if lines := text.rstrip().splitlines():
+            yield label, _some_of(lines[-_MOST_OUTPUT_LINES:], len(lines))
+
+
+def _some_of(lines: list[str], total: int) -> Text:
+    shown = plain("\n".join(line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in lines))
+    if total > len(lines):
+        shown.append(f"\n({total - len(lines):,} more lines in --json)", "dim")
+    return shown
+
+
+def diagnosis_facts(diagnosis: Diagnosis) -> Iterator[Fact]:
+    yield "whose bug", Text.assemble((HEADLINES[diagnosis.kind], "bold"), " ", plain(diagnosis.reason))
+    for workaround in diagnosis.workarounds:
+        yield "workaround", plain(f"{workaround.advice} (tried, and it passes)")
+        if workaround.code:
+            yield "", plain(workaround.code, "cyan")

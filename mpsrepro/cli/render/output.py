@@ -1,0 +1,88 @@
+"""The two consoles, and the ways to put text on them."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderableType, RenderHook, RenderResult
+from rich.control import Control
+from rich.padding import Padding
+from rich.segment import Segment
+from rich.table import Table
+from rich.text import Text
+
+from mpsrepro.common.errors import InputError
+from mpsrepro.common.text import inert
+
+SCHEMA = 1
+
+
+class TrimLines(RenderHook):
+    """Drops the spaces with which rich pads a table's lines, which spoil what is piped or copied."""
+
+    def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
+        return [each if isinstance(each, Text | Control) else _Trimmed(each) for each in renderables]
+
+
+@dataclass
+class _Trimmed:
+    renderable: ConsoleRenderable
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for line in Segment.split_lines(console.render(self.renderable, options)):
+            while line and not line[-1].text.strip():
+                line.pop()
+            yield from line[:-1]
+            yield from (last._replace(text=last.text.rstrip()) for last in line[-1:])
+            yield Segment.line()
+
+
+# Without markup and emoji codes, so that no string can ever be more than text.
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+out.push_render_hook(TrimLines())
+err.push_render_hook(TrimLines())
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Text that came from a repro, a report or a build."""
+    return Text(inert(text), style)
+
+
+def print_json(fields: Mapping[str, Any]) -> None:
+    json.dump({"schema": SCHEMA, **fields}, sys.stdout, indent=2)
+    sys.stdout.write("\n")
+
+
+def print_command(command: str, label: str = "", console: Console = out) -> None:
+    """Never folded, so that it can be copied."""
+    console.print(
+        Text.assemble("  ", (f"{label}: " if label else "", "dim"), plain(command, "cyan")), soft_wrap=True
+    )
+
+
+def check_writable(path: Path) -> None:
+    """Before the work, so that a bad path does not cost its result."""
+    existed = path.exists()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("ab").close()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    if not existed:
+        path.unlink()
+
+
+Fact = tuple[RenderableType, RenderableType]
+
+
+def render_facts(facts: Iterable[Fact]) -> Padding:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for fact in facts:
+        table.add_row(*fact)
+    return Padding(table, (0, 0, 0, 2), expand=False)

@@ -1,0 +1,86 @@
+"""Live progress on a terminal, and the live output of the user's own program."""
+
+import codecs
+import threading
+from collections import defaultdict
+from typing import Self
+
+from rich import filesize
+from rich.console import RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+
+from mpsrepro.cli.render.output import err, out, plain
+from mpsrepro.common.progress import Activity
+
+_LONGEST_LINE = 8192
+
+
+class LiveProgress:
+    """A `Progress`. It shows nothing unless standard error is a terminal."""
+
+    def __init__(self) -> None:
+        self._activities: dict[str, Activity] = {}
+        self._spinner = Spinner("dots", style="cyan")
+        self.heading: RenderableType | None = None
+        """Stands above the activities."""
+        self._live = Live(
+            self, console=err, transient=True, refresh_per_second=8, redirect_stdout=out.is_terminal
+        )
+
+    def __enter__(self) -> Self:
+        if err.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._live.stop()
+
+    def __call__(self, activity: Activity) -> None:
+        if activity.finished:
+            self._activities.pop(activity.key, None)
+        else:
+            self._activities[activity.key] = activity
+
+    def __rich__(self) -> RenderableType:
+        rows = Table.grid(padding=(0, 1))
+        for _ in range(4):
+            rows.add_column(no_wrap=True)
+        for activity in list(self._activities.values()):
+            bar = ProgressBar(activity.total, activity.done or 0, width=16) if activity.total else ""
+            rows.add_row(
+                self._spinner, plain(activity.text[: max(err.width - 40, 20)]), bar, _amount(activity)
+            )
+        whole = Table.grid()
+        for part in filter(None, [self.heading, rows]):
+            whole.add_row(part)
+        return whole
+
+
+def _amount(activity: Activity) -> str:
+    numbers = [number for number in (activity.done, activity.total) if number is not None]
+    return "/".join(map(filesize.decimal if activity.in_bytes else str, numbers))
+
+
+class LiveOutput:
+    """An `Echo`. It writes whole lines, which can be made inert and leave the progress display whole."""
+
+    def __init__(self, stdout_is_ours: bool) -> None:
+        self._consoles = {"stdout": err if stdout_is_ours else out, "stderr": err}
+        self._decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in self._consoles}
+        self._unfinished: defaultdict[str, str] = defaultdict(str)
+        self._lock = threading.Lock()
+
+    def __call__(self, stream: str, chunk: bytes) -> None:
+        with self._lock:
+            text = self._unfinished[stream] + self._decoders[stream].decode(chunk)
+            lines, end, rest = text.rpartition("\n")
+            if not chunk or len(rest) > _LONGEST_LINE:
+                lines, end, rest = text, text, ""
+            self._unfinished[stream] = rest
+            if end:
+                # A progress bar redraws its line; only its last state is worth a line here.
+                last_states = (line.rstrip("\r").rpartition("\r")[2] for line in lines.split("\n"))
+                self._consoles[stream].print(plain("\n".join(last_states)), soft_wrap=True)

@@ -1,0 +1,33 @@
+"""A reduction: the script on standard output, and what is known of it on standard error."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+from rich.syntax import Syntax
+
+from mpsrepro.cli.render.outcome import summary_line, verdict_text
+from mpsrepro.cli.render.output import Fact, err, out, plain, render_facts
+from mpsrepro.common.text import inert
+from mpsrepro.reduce.result import Reduction
+
+_LONGEST_CAUSE = 300
+
+
+def show_reduction(reduction: Reduction, saved: Sequence[Path]) -> None:
+    if out.is_terminal:
+        highlighted = Syntax("", "python", theme="ansi_dark").highlight(inert(reduction.script))
+        out.print(highlighted, soft_wrap=True)
+    else:
+        click.echo(reduction.script, nl=False, color=True)  # byte for byte: it is a program
+    err.print(render_facts(_facts(reduction, saved)))
+
+
+def _facts(reduction: Reduction, saved: Sequence[Path]) -> Iterator[Fact]:
+    outcome = reduction.outcome
+    yield verdict_text(outcome), plain(summary_line(outcome)[:_LONGEST_CAUSE])
+    yield "on", plain(f"torch {outcome.build.version}, {outcome.device}")
+    if reduction.summary:
+        yield "it", plain(reduction.summary, "bold")
+    yield from (("note", plain(note)) for note in reduction.notes)
+    yield from (("wrote", plain(str(path))) for path in saved)

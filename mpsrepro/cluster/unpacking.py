@@ -1,0 +1,68 @@
+"""A job on the worker: its paths turned into this machine's, and back again in its outcome."""
+
+import json
+import os
+import secrets
+import tempfile
+import zipfile
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from mpsrepro.cluster.job import Job, Parcel, decode, encode
+from mpsrepro.cluster.packing import top_name
+from mpsrepro.cluster.parcel_store import Shelf
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.trial import Trial
+
+Fetch = Callable[[str, int], bytes]
+"""A piece of a parcel, by digest and offset. Empty at its end."""
+
+
+def unpack(parcel: Parcel, shelf: Shelf, fetch: Fetch) -> str:
+    """This machine's path for `parcel.path`."""
+    if not shelf.has(parcel.digest):
+        draft = secrets.token_hex(8)
+        shelf.path(draft).mkdir()
+        with tempfile.TemporaryFile() as archive:
+            while piece := fetch(parcel.digest, archive.tell()):
+                archive.write(piece)
+            with zipfile.ZipFile(archive) as zipped:
+                zipped.extractall(shelf.path(draft))
+        shelf.commit(draft, parcel.digest)
+    here = shelf.path(parcel.digest) / top_name(parcel.path)
+    if not here.exists():
+        here.mkdir()  # A folder from which nothing is needed.
+    return str(here)
+
+
+def localise(trial: Trial, places: dict[str, str]) -> Trial:
+    repro, build, options = trial.repro, trial.build, trial.options
+    if repro.path:
+        folder, name = os.path.split(repro.path)
+        repro = replace(repro, path=os.path.join(places[folder], name))
+    repro = replace(repro, folder=repro.folder and places[repro.folder])
+    options = replace(options, requirements=tuple(places.get(name, name) for name in options.requirements))
+    build = replace(build, location=build.location and places.get(build.location, build.location))
+    return with_our_sources(replace(trial, repro=repro, build=build, options=options))
+
+
+def with_our_sources(trial: Trial) -> Trial:
+    """The platform and the default Python are this machine's."""
+    sources = replace(trial.options.sources, platforms=None, user_python=None)
+    return replace(trial, options=replace(trial.options, sources=sources))
+
+
+def as_the_controller_sees(outcome: Outcome, job: Job, places: dict[str, str]) -> Outcome:
+    text = encode(replace(outcome, files={}))
+    for theirs, ours in places.items():
+        text = text.replace(_in_json(ours), _in_json(theirs))
+    outcome = replace(decode(text, Outcome), files=outcome.files)
+    if outcome.exception == "FileNotFoundError" and not all(parcel.complete for parcel in job.parcels):
+        reason = f"{outcome.message} (workers were sent only the files that the repro names)"
+        return replace(outcome, verdict="skip", family="cluster", message=reason, signature=None, failures=0)
+    return outcome
+
+
+def _in_json(text: str) -> bytes:
+    return json.dumps(text)[1:-1].encode()

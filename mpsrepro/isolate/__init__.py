@@ -1,1 +1,0 @@
-"""The pytest plugin: tests in a worker process that may die, and repro files as tests."""

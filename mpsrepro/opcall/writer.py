@@ -1,0 +1,211 @@
+"""A script as a whole script.
+
+A crash or an error needs only the call. A wrong result is compared with the same call on dense CPU tensors,
+so that the script also shows a fault of the CPU's own.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec import Struct
+
+from mpsrepro.opcall.script import Operand, Script, ScriptCall, operands_in
+from mpsrepro.opcall.spelling import name_operands, spell_call
+from mpsrepro.opcall.values import create, literal
+from mpsrepro.opcall.views import on_one_base, spell_dense_copy, spell_view
+from mpsrepro.probe.devices import kind_of
+from mpsrepro.probe.protocol.layouts import View
+
+Spelling = Callable[[Operand], str]
+
+_INDENT = "    "
+_RANDOM_OPS = ("rand", "normal", "uniform", "bernoulli", "multinomial", "dropout", "exponential")
+
+
+class ScriptText(Struct, frozen=True):
+    source: str
+    files: dict[str, bytes]
+
+
+def write_script(script: Script) -> ScriptText:
+    writer = _Writer(script, "torch.testing.assert_close")
+    body = writer.body()
+    imports = ["from pathlib import Path", ""] if writer.files else []
+    imports.append("import torch")
+    if any(call.function.startswith("F.") for call in script.calls):
+        imports.append("import torch.nn.functional as F")
+    return ScriptText("\n".join([*imports, "", *body, ""]), writer.files)
+
+
+def write_test_body(script: Script) -> str:
+    """The statements of a method of PyTorch's `TestCase`, whose comparison takes NaNs as equal."""
+    return "\n".join([*_Writer(script.but(equal_nan=False), "self.assertEqual").body(), ""])
+
+
+class _Writer:
+    def __init__(self, script: Script, assert_close: str) -> None:
+        self.files: dict[str, bytes] = {}
+        self._script, self._last, self._assert_close = script, script.calls[-1], assert_close
+        self._device = literal(script.device)
+        self._home = "" if script.device == "cpu" else ".cpu()"
+        self._names = name_operands(script)
+        self._subject = next((each for each in script.operands if each.key == script.subject), None)
+        self._sharing: defaultdict[int, list[Operand]] = defaultdict(list)
+        for operand in script.operands:
+            self._sharing[operand.storage].append(operand)
+        self._views: dict[int, View] = {}
+        for sharers in self._sharing.values():
+            views = on_one_base([operand.view for operand in sharers])
+            self._views.update(zip((operand.key for operand in sharers), views, strict=True))
+
+    def body(self) -> list[str]:
+        script = self._script
+        is_random = any(operand.fill.startswith("rand") for operand in script.operands)
+        is_random |= any(word in call.op for call in script.calls for word in _RANDOM_OPS)
+        seed = ["torch.manual_seed(0)"] if is_random else []
+        if script.check == "runs":
+            setup, statements = self._on_device(None if script.device == "cpu" else self._device)
+            return [*seed, *setup, *self._repeated(statements)]
+        if script.check == "result" and len(script.calls) > 1 and script.device != "cpu":
+            setup, (*earlier, last) = self._on_device("device")
+            function = _indented([*seed, *setup, *earlier, f"return {last}"])
+            check = self._comparison(f"run({self._device})", 'run("cpu")')
+            return ["def run(device):", *function, "", *self._repeated([check])]
+        setup = [line for sharers in self._sharing.values() for line in self._creation(sharers, None)]
+        checks = self._against_cpu() if script.check == "result" else self._against_earlier_self()
+        return [*seed, *setup, *self._repeated(list(checks))]
+
+    def _on_device(self, device: str | None) -> tuple[list[str], list[str]]:
+        """Tensors that are made on the device, and the calls."""
+        setup, texts = [], {}
+        for sharers in self._sharing.values():
+            lines = self._creation(sharers, device if sharers[0].on_device else None)
+            if len(sharers) == len(lines) == 1:
+                lines[0] += self._view(sharers[0])
+                texts[sharers[0].key] = self._base(sharers[0])
+            setup += lines
+
+        def tensor(operand: Operand) -> str:
+            return texts.get(operand.key) or self._on_host(operand)
+
+        *earlier, last = (self._call(call, tensor, device or self._device) for call in self._script.calls)
+        if self._subject and self._script.check == "result":
+            return setup, [*earlier, last, tensor(self._subject) + self._home]
+        if self._script.waits and self._home:
+            return setup, [*earlier, last, f"torch.{kind_of(self._script.device)}.synchronize()"]
+        # A copy to the host waits for the device, and so for its errors, in every version of torch.
+        is_tensor = self._last.gradient or self._last.returns in ("tensor", "tensors")
+        return setup, [*earlier, self._picked(last) + self._home if is_tensor else last]
+
+    def _against_cpu(self) -> Iterator[str]:
+        subject, last = self._subject, self._last
+        moves, on_device = self._moved()
+        yield from moves
+        yield from (self._call(call, on_device, self._device) for call in self._script.calls[:-1])
+        for name, tensor, device in (("expected", self._dense, '"cpu"'), ("actual", on_device, self._device)):
+            if subject is None:
+                yield f"{name} = {self._picked(self._call(last, tensor, device, leaf=self._base))}"
+            else:
+                yield f"{name} = {tensor(subject)}"
+                yield self._call(last, _except(subject, name, tensor), device)
+        is_home = subject is None and (last.gradient or last.returns == "number")
+        yield self._comparison("actual" + ("" if is_home else self._home), "expected")
+
+    def _against_earlier_self(self) -> Iterator[str]:
+        subject, check = self._subject or self._script.operands[0], self._script.check
+        base, view = self._base(subject), self._view(subject)
+        moves, on_device = self._moved(but=subject)
+        yield from moves
+        if self._home and subject.on_device:
+            # The copy keeps the check true when the script is moved to the CPU.
+            yield f"actual = {base}.to({self._device}{', copy=True' if check == 'changes' else ''})"
+        else:
+            yield f"actual = {base}.clone()"
+        yield from (self._call(call, on_device, self._device) for call in self._script.calls)
+        if check == "outside":
+            yield f"{base}{view}.copy_(actual{self._home}{view})  # only the view may change"
+        if check == "changes":
+            yield f"assert not torch.equal(actual{self._home}, {base})"
+        else:
+            yield self._comparison(f"actual{self._home}", base)
+
+    def _moved(self, but: Operand | None = None) -> tuple[list[str], Spelling]:
+        """A base that is used once goes to the device where it is used. `but` is there already."""
+        uses = Counter(operand.storage for call in self._script.calls for _, operand in call.operands())
+        lines, bases = [], {}
+        for storage, (first, *_) in self._sharing.items():
+            base = self._base(first)
+            if but and storage == but.storage:
+                bases[storage] = "actual"
+            elif not (self._home and first.on_device):
+                bases[storage] = base
+            elif uses[storage] == 1:
+                bases[storage] = f"{base}.to({self._device})"
+            else:
+                bases[storage] = f"{base}_{kind_of(self._script.device)}"
+                lines.append(f"{bases[storage]} = {base}.to({self._device})")
+        return lines, lambda operand: bases[operand.storage] + self._view(operand)
+
+    def _creation(self, sharers: list[Operand], device: str | None) -> list[str]:
+        name = self._base(sharers[0])
+        creation = create(sharers, [self._views[operand.key] for operand in sharers], device)
+        self.files |= creation.files
+        lines = [f"{name} = {creation.expression}", *(name + each for each in creation.assignments)]
+        if any(_differentiated(call) in sharers for call in self._script.calls):
+            return (
+                [lines[0] + ".requires_grad_()"] if len(lines) == 1 else [*lines, f"{name}.requires_grad_()"]
+            )
+        return lines
+
+    def _call(self, call: ScriptCall, tensor: Spelling, device: str, leaf: Spelling | None = None) -> str:
+        text, differentiated = spell_call(call, tensor, device), _differentiated(call)
+        if call.gradient is None or differentiated is None:
+            return text
+        output = text + ("[0]" if call.returns == "tensors" else "")
+        source, upstream = (leaf or tensor)(differentiated), call.gradient.upstream
+        words = [output, source, tensor(upstream)] if upstream else [f"{output}.sum()", source]
+        return f"torch.autograd.grad({', '.join(words)})[0]"
+
+    def _picked(self, text: str) -> str:
+        has_several = self._last.returns == "tensors" and not self._last.gradient
+        return f"{text}[{self._script.result}]" if has_several else text
+
+    def _comparison(self, actual: str, expected: str) -> str:
+        words = [actual, expected]
+        if self._script.tolerance:
+            words.append("rtol={}, atol={}".format(*self._script.tolerance))
+        if self._script.equal_nan:
+            words.append("equal_nan=True")
+        return f"{self._assert_close}({', '.join(words)})"
+
+    def _repeated(self, lines: list[str]) -> list[str]:
+        repeats = self._script.repeats
+        return [f"for _ in range({repeats}):", *_indented(lines)] if repeats > 1 else lines
+
+    def _base(self, operand: Operand) -> str:
+        return self._names[self._sharing[operand.storage][0].key]
+
+    def _view(self, operand: Operand) -> str:
+        return spell_view(self._views[operand.key]) + operand.bits
+
+    def _on_host(self, operand: Operand) -> str:
+        return self._base(operand) + self._view(operand)
+
+    def _dense(self, operand: Operand) -> str:
+        if self._last.is_view:  # it means something else on a dense copy
+            return self._on_host(operand)
+        must_copy = operand in self._last.written or bool(operand.bits)
+        return self._on_host(operand) + spell_dense_copy(operand.view, must_copy=must_copy)
+
+
+def _differentiated(call: ScriptCall) -> Operand | None:
+    values = (each.value for each in call.arguments if call.gradient and each.name == call.gradient.of)
+    return next(iter(operands_in(next(values, None))), None)
+
+
+def _except(operand: Operand, text: str, otherwise: Spelling) -> Spelling:
+    return lambda each: text if each is operand else otherwise(each)
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [_INDENT + line for line in lines]

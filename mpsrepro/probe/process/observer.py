@@ -1,0 +1,132 @@
+"""What the probe does in each Python process of a trial, from before the repro to after it."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import faulthandler
+import functools
+import os
+import signal
+import sys
+import time
+from typing import Any, Callable, Iterator
+
+from .. import devices
+from ..context import Context
+from ..protocol.channel import IMPORTING, STACKS
+from . import exceptions, importing, moving
+
+DUMP_SIGNAL = signal.SIGUSR2
+"""Makes a trial write where it stands, even from within a kernel."""
+
+
+class Observer:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._pid = os.getpid()
+        self._started = 0.0
+        self._finish_watching: Callable[[], None] | None = None
+
+    def start(self) -> None:
+        context = self._context
+        stacks = context.channel.open(STACKS, os.O_APPEND)
+        faulthandler.enable(stacks)
+        faulthandler.register(DUMP_SIGNAL, stacks)
+        exceptions.report_from_threads(context)
+        if context.request["move"]:
+            moving.move_users_modules(context)
+        atexit.register(self._finish)  # before the repro's handlers, so it runs after them
+        importing.after_torch(self._torch_is_ready, self.off_the_clock)
+        self._started = time.perf_counter()
+
+    @contextlib.contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """Around the import of torch, which is no part of the repro's time, nor its fault."""
+        if self._context.is_child:
+            yield
+            return
+        os.close(self._context.channel.open(IMPORTING))
+        began = time.perf_counter()
+        try:
+            yield
+        except Exception as error:
+            self._context.channel.give_up("import", f"torch does not import: {type(error).__name__}: {error}")
+        self._started += time.perf_counter() - began
+        os.unlink(os.path.join(self._context.channel.folder, IMPORTING))
+
+    def _torch_is_ready(self) -> None:
+        import torch
+
+        context = self._context
+        context.device = next(filter(devices.is_available, context.request["devices"]), "")
+        context.channel.send(
+            "torch",
+            version=str(torch.__version__),
+            git=getattr(torch.version, "git_version", None),
+            device=context.device or context.request["device"],
+        )
+        if not context.device:
+            context.channel.give_up("no-device", context.request["device"])
+        spare_dtensor_import()
+        if context.request["move"]:
+            moving.move_torch(context.device)
+        elif context.device != "mps" and context.request["kind"] == "run" and not context.options["device"]:
+            self._refuse_fallback(torch)
+        if context.request["watch"]:
+            from ..watch.install import install
+
+            self._finish_watching = install(context)
+
+    def _refuse_fallback(self, torch: Any) -> None:
+        """Code of the user's that asks for MPS in vain would go on to pass on the CPU."""
+        context = self._context
+
+        def guarded(ask: Callable[[], bool]) -> Callable[[], bool]:
+            @functools.wraps(ask)
+            def answer() -> bool:
+                available, asker = ask(), sys._getframe(1)
+                package = str(asker.f_globals.get("__name__")).partition(".")[0]
+                if not available and package != "torch" and context.is_users(asker.f_code.co_filename):
+                    context.channel.give_up("no-device", "mps")
+                return available
+
+            return answer
+
+        for module in (getattr(torch.backends, "mps", None), getattr(torch, "mps", None)):
+            for name in ("is_available", "is_built"):
+                if hasattr(module, name):
+                    setattr(module, name, guarded(getattr(module, name)))
+
+    def _finish(self) -> None:
+        context = self._context
+        if os.getpid() != self._pid:
+            return
+        on_device = "torch" in sys.modules and devices.kind_of(context.device) != "cpu"
+        try:
+            if on_device:
+                devices.synchronize(context.device)
+        except Exception as error:
+            exceptions.report(context, error)
+        seconds = time.perf_counter() - self._started
+        if self._finish_watching is not None:
+            self._finish_watching()
+        if not context.is_child:
+            context.channel.send("finished", seconds=seconds)
+        if on_device and not context.is_child and not context.request["watch"]:
+            with contextlib.suppress(Exception):  # the controller then asks a fresh process
+                devices.check_addition(context.device)
+                context.channel.send("device-works")
+
+
+def spare_dtensor_import() -> None:
+    """`assert_close` spends over a second importing DTensor, to ask whether it was given one."""
+    comparison: Any = sys.modules.get("torch.testing._comparison")
+    unwrap = getattr(comparison, "_unwrap_dtensor_for_comparison", None)
+    if unwrap is None:
+        return
+
+    def unwrap_if_possible(actual: Any, expected: Any) -> Any:
+        return unwrap(actual, expected) if "torch.distributed.tensor" in sys.modules else (actual, expected)
+
+    comparison._unwrap_dtensor_for_comparison = unwrap_if_possible

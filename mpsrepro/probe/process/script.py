@@ -1,0 +1,38 @@
+"""Running the repro as `python` would."""
+
+from __future__ import annotations
+
+import builtins
+import runpy
+import sys
+from importlib.machinery import SourceFileLoader
+from types import CodeType, ModuleType
+
+from ..context import Context
+from . import moving
+
+
+def run_repro(context: Context) -> None:
+    request = context.request
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__builtins__=builtins, __annotations__={})
+    sys.argv[:] = request["argv"]
+    if sys.path[:1] != [request["import_folder"]]:
+        sys.path.insert(0, request["import_folder"])
+    if request["module"]:
+        runpy._run_module_as_main(request["module"])  # type: ignore[attr-defined]
+    else:
+        loader = SourceFileLoader("__main__", context.script)
+        vars(main).update(__file__=context.script, __cached__=None, __loader__=loader)
+        exec(_compile(context, loader.get_data(context.script)), vars(main))
+
+
+def _compile(context: Context, source: bytes) -> CodeType:
+    try:
+        if context.request["move"]:
+            return moving.compile_moved(source, context.script, context.device)
+        return compile(source, context.script, "exec", dont_inherit=True, optimize=0)
+    except SyntaxError as error:
+        python = "{}.{}".format(*sys.version_info)
+        reason = f"the build's Python {python} cannot read line {error.lineno}: {error.msg}"
+        context.channel.give_up("syntax", reason)

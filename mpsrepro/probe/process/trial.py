@@ -1,0 +1,124 @@
+"""A trial's process: enter the sandbox, get ready, wait for the request, carry it out."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import gc
+import importlib
+import json
+import os
+import resource
+import signal
+import socket
+import sys
+import threading
+from typing import Any, NoReturn
+
+from ..context import PROBE_FOLDER, Context
+from ..protocol.channel import IMPORTING, Channel
+from ..sandbox.confine import confine
+from ..sandbox.policy import Policy, SandboxUnavailable
+from . import exceptions, importing
+from .observer import Observer
+from .script import run_repro
+
+LAUNCH = "launch.json"
+REQUEST = "request.json"
+REQUEST_VARIABLE = "MPSREPRO_REQUEST"
+
+
+def main(folder: str, sandbox_link: str) -> None:
+    with open(os.path.join(folder, LAUNCH), "rb") as file:
+        launch = json.load(file)
+    channel = Channel(launch["channel"])
+    with socket.socket(fileno=int(sandbox_link)) as link:
+        _settle(launch, channel, link)
+    if launch["preload"] and "torch" not in sys.modules:
+        try:
+            importing.preload_torch()
+        except Exception as error:
+            channel.give_up("import", f"torch does not import: {type(error).__name__}: {error}")
+    if not os.read(0, 1):  # a byte says that the request is there
+        os._exit(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    context = _read_request(os.path.join(folder, REQUEST))
+    _let_children_join(os.path.join(folder, REQUEST))
+    os.unlink(os.path.join(channel.folder, IMPORTING))
+    Observer(context).start()
+    leave = leave_quickly if context.request["quick_exit"] else sys.exit
+    leave(_carry_out(context))
+
+
+def _settle(launch: dict[str, Any], channel: Channel, sandbox_link: socket.socket) -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits "ignore"
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.environ.update(launch["variables"])
+    if "tempfile" in sys.modules:
+        sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
+    if launch["sandbox"] is not None:
+        if "torch" not in sys.modules:
+            importing.cache_bytecode()
+        policy = Policy.for_this_interpreter(**launch["sandbox"])
+        try:
+            confine(policy, sandbox_link)
+        except SandboxUnavailable as error:
+            channel.give_up("no-sandbox", str(error))
+        channel.send("confined", **policy._asdict())
+    os.chdir(launch["working_folder"])
+
+
+def _read_request(path: str) -> Context:
+    with open(path, "rb") as file:
+        return Context(json.load(file))
+
+
+def _let_children_join(request_path: str) -> None:
+    os.environ[REQUEST_VARIABLE] = request_path
+    hook = os.path.join(PROBE_FOLDER, "process", "children")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [hook, os.environ.get("PYTHONPATH")]))
+
+
+def _carry_out(context: Context) -> Any:
+    """Returns what to exit with."""
+    kind = context.request["kind"]
+    try:
+        if kind == "run":
+            run_repro(context)
+        else:
+            importlib.import_module("torch")
+            importlib.import_module(f"..tasks.{kind}", __package__).main(context)
+    except SystemExit as leaving:
+        if leaving.code not in (None, 0):
+            exceptions.report(context, leaving)
+        return leaving.code
+    except BaseException as error:
+        exceptions.report(context, error)
+        exceptions.show(error)
+        return 1
+    return 0
+
+
+def join_as_child() -> None:
+    """Called at the start of each Python process that the repro starts."""
+    context = _read_request(os.environ[REQUEST_VARIABLE])
+    context.is_child = True
+    Observer(context).start()
+
+
+def leave_quickly(code: Any) -> NoReturn:
+    """All that the repro itself would see of `sys.exit(code)`: threads, handlers, finalisers, flushes."""
+    if not isinstance(code, (int, type(None))):
+        print(code, file=sys.stderr)
+        code = 1
+    try:
+        threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
+        streams = sys.stdout, sys.stderr
+        del sys.modules["__main__"]
+        gc.collect()
+        ctypes.CDLL(None).fflush(None)
+        for stream in streams:
+            stream.flush()
+    finally:
+        os._exit((code or 0) & 0xFF)

@@ -1,0 +1,231 @@
+"""From a sample and a point on each axis to something that can be run on the device."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable, Sequence
+
+import torch
+
+from ..calls import Description, tensors_in
+from ..compare.call import CPU, Call
+from ..compare.memory import dense
+from ..compare.tolerance import is_inexact
+from ..protocol.axes import BACKWARD, EXTREME, FUNCTION, IN_PLACE, OUT, STRIDES, Case
+from ..protocol.layouts import LAYOUTS, View, contiguous
+from .extremes import with_extremes
+from .forms import as_call_of, overloads_like
+from .samples import unpack
+from .shapes import shaped_for, tiled
+
+_NO_CAST = "can't be cast to the desired output type"
+_STALE = 7
+"""What `out=` holds beforehand: not zero, so that an element that was never written shows."""
+
+
+class Invalid(Exception):
+    """The op has no such form, or the sample no such layout."""
+
+
+class Rehearsal:
+    """A case, as it went on the CPU with contiguous tensors. Whatever the CPU refuses is raised."""
+
+    def __init__(self, case: Case, call: Call) -> None:
+        self.case, self._call = case, call
+        self._op = overloads_like(call.op).get(FUNCTION if case.form == BACKWARD else case.form)
+        if self._op is None or not (call.tensors or case.form == OUT or case.layout == "contiguous"):
+            raise Invalid
+        self._results: list[torch.Tensor] = []
+        self._differentiated = 0
+        self.must_refuse = False
+        """The op is in place, and its result does not fit the tensor: a root in an integer, say."""
+        try:
+            self._rehearse()
+        except RuntimeError as error:
+            self.must_refuse = (case.form, case.layout) == (IN_PLACE, "contiguous") and _NO_CAST in str(error)
+            if not self.must_refuse:
+                raise
+
+    def _rehearse(self) -> None:
+        if self.case.form == BACKWARD:
+            self._rehearse_backward()
+            return
+        call = self._inputs(self._dense)
+        if self.case.form == OUT:
+            function = overloads_like(call.op).get(FUNCTION)
+            if function is None:
+                raise Invalid
+            self._results = tensors_in(as_call_of(function, self._call).map(self._copy).run())
+            if self.case.layout in STRIDES and not any(
+                LAYOUTS[self.case.layout](r.shape) for r in self._results
+            ):
+                raise Invalid
+            call = self._with_outs(call, lambda result: torch.empty_like(result))
+        call.run()
+
+    def on(self, device: str) -> Callable[[], Any]:
+        """The inputs are put on the device now, so that what is returned runs nothing but the op."""
+        call = self._inputs(lambda tensor, view: _laid_out(tensor, view, device), torch.device(device))
+        if self.case.form == OUT:
+            stale = functools.partial(torch.full_like, fill_value=_STALE)
+            call = self._with_outs(call, lambda result: self._in_layout(stale(result), device))
+        if self.case.form == BACKWARD:
+            return self._backward(call, lambda upstream: self._in_layout(upstream, device))
+        return call.run
+
+    def _rehearse_backward(self) -> None:
+        """A weight or a running mean may refuse to be differentiated, and then only the first input is."""
+        self._differentiated = len(self._call.tensors)
+        try:
+            self._backward(self._inputs(self._dense), dense)()
+        except RuntimeError:
+            self._differentiated = 1
+            self._backward(self._inputs(self._dense), dense)()
+
+    def _backward(self, call: Call, place: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[], Any]:
+        inputs = [
+            tensor.requires_grad_() for tensor in call.tensors[: self._differentiated] if is_inexact(tensor)
+        ]
+        outputs = [result for result in tensors_in(call.run()) if result.requires_grad]
+        if not outputs:
+            raise Invalid
+        upstream = [
+            place(tiled(torch.linspace(-1, 2, 11), output.numel()).view(output.shape).to(output.dtype))
+            for output in outputs
+        ]
+        return functools.partial(_gradients, outputs, upstream, inputs)
+
+    def _inputs(self, make: Callable[[torch.Tensor, View], torch.Tensor], device: torch.device = CPU) -> Call:
+        call = as_call_of(self._op, self._call)
+        views = iter(self._views(call.tensors))
+        made = call.map(
+            lambda _, value: make(value, next(views)) if isinstance(value, torch.Tensor) else value
+        )
+        # A copy to the CPU is the one call that names another device on purpose.
+        if "device" in made.schema.parameters and made.schema.name != "_to_copy":
+            made.kwargs["device"] = device
+        return made
+
+    def _views(self, tensors: Sequence[torch.Tensor]) -> list[View]:
+        _, form, _, layout, part = self.case
+        views: list[View | None] = [None] * len(tensors)
+        if layout in STRIDES and layout != "contiguous" and form != OUT:
+            chosen = {
+                "all": range(len(tensors)),
+                "first": range(len(tensors))[:1],
+                "others": range(1, len(tensors)),
+            }
+            for index in chosen[part]:
+                if index or (form, layout) != (IN_PLACE, "expanded"):
+                    views[index] = LAYOUTS[layout](tensors[index].shape)
+            if not any(views):
+                raise Invalid
+        return [view or contiguous(tensor.shape) for view, tensor in zip(views, tensors)]
+
+    def _with_outs(self, call: Call, make: Callable[[torch.Tensor], torch.Tensor]) -> Call:
+        outs = list(map(make, self._results))
+        return Call(call.op, call.args, {**call.kwargs, **dict(zip(call.schema.outs, outs))})
+
+    def _in_layout(self, tensor: torch.Tensor, device: str) -> torch.Tensor:
+        view = LAYOUTS.get(self.case.layout, contiguous)(tensor.shape)
+        return _laid_out(tensor, view or contiguous(tensor.shape), device)
+
+    @staticmethod
+    def _dense(tensor: torch.Tensor, view: View) -> torch.Tensor:
+        return dense(_distinct_part(tensor, view).expand(tensor.shape))
+
+    @staticmethod
+    def _copy(_: str, value: Any) -> Any:
+        return value.clone() if isinstance(value, torch.Tensor) else value
+
+
+class CaseMaker:
+    """Makes the cases of some samples. They come sample by sample, so only the last one's calls are kept."""
+
+    def __init__(self, samples: Sequence[Description]) -> None:
+        self._sample = functools.lru_cache(1)(lambda index: unpack(samples[index]))
+        self._shaped = functools.lru_cache(1)(self._shape)
+        self._typed = functools.lru_cache(1)(self._type)
+        self._refused: set[Case] = set()
+
+    def rehearsal(self, case: Case) -> Rehearsal:
+        """What the CPU refused in the sample's own shape is not tried in each layout."""
+        plain = case._replace(layout="contiguous", part="all")
+        if plain in self._refused:
+            raise Invalid
+        try:
+            rehearsal = Rehearsal(case, self._typed(case.sample, case.layout, case.dtype))
+        except Exception:
+            self._refused.add(case)
+            raise
+        if rehearsal.must_refuse:
+            self._refused.add(case)
+        return rehearsal
+
+    def _type(self, sample: int, layout: str, dtype: str) -> Call:
+        call = self._shaped(sample, "contiguous" if layout == EXTREME else layout)
+        call = call and _in_dtype(call, dtype)
+        if call and layout == EXTREME:
+            call = with_extremes(call)
+        if call is None:
+            raise Invalid
+        return call
+
+    def _shape(self, sample: int, layout: str) -> Call | None:
+        call = self._sample(sample)
+        function = overloads_like(call.op).get(FUNCTION, call.op)
+        return shaped_for(layout, as_call_of(function, call) if call.schema.outs else call)
+
+
+def _gradients(outputs: Sequence[Any], upstream: Sequence[Any], inputs: Sequence[Any]) -> Any:
+    """`torch.autograd.grad` would first spend a second of every process on importing SymPy."""
+    engine = torch.autograd.Variable._execution_engine
+    return engine.run_backward(
+        tuple(outputs), tuple(upstream), False, False, tuple(inputs), True, accumulate_grad=False
+    )
+
+
+def _in_dtype(call: Call, dtype: str) -> Call:
+    """The tensors that hold the op's data get the dtype. Indices and masks keep theirs."""
+    first, _, others = dtype.partition("+")
+    if not call.tensors:
+        if others or "dtype" not in call.schema.parameters:
+            raise Invalid
+        return Call(call.op, call.args, {**call.kwargs, "dtype": getattr(torch, first)})
+    leader = next(filter(is_inexact, call.tensors), call.tensors[0])
+    indices = tensors_in([value for name, value in call.named.items() if name in ("index", "indices")])
+    data = [t for t in call.tensors if t.dtype == leader.dtype and not any(t is index for index in indices)]
+    if others and len(data) < 2:
+        raise Invalid
+    names = {id(tensor): others or first for tensor in data[1:]}
+    names.update((id(tensor), first) for tensor in data[:1])
+    return call.map(lambda _, value: _cast(value, names[id(value)]) if id(value) in names else value)
+
+
+def _cast(tensor: torch.Tensor, name: str) -> torch.Tensor:
+    dtype = getattr(torch, name)
+    if dtype == tensor.dtype:
+        return tensor
+    real = torch.real(tensor).double().nan_to_num(posinf=9, neginf=-9)
+    if dtype.is_complex:
+        return torch.complex(real, real.reshape(-1).roll(1).view(real.shape) / 2).to(dtype)
+    if dtype.is_floating_point:
+        return real.to(dtype)
+    whole = real.round().long()
+    return whole % 2 == 1 if dtype == torch.bool else (whole if dtype.is_signed else whole.abs()).to(dtype)
+
+
+def _distinct_part(tensor: torch.Tensor, view: View) -> torch.Tensor:
+    """An expanded dimension has room for only its first slice."""
+    for dim, axis in enumerate(view.axes):
+        if not axis.step:
+            tensor = tensor.narrow(dim, 0, 1)
+    return tensor
+
+
+def _laid_out(tensor: torch.Tensor, view: View, device: str) -> torch.Tensor:
+    """The gaps hold the tensor's values in another order: wrong if they are read, but never invalid."""
+    part, stride, offset = _distinct_part(tensor, view), view.stride, view.offset
+    flat = tiled(tensor, view.storage_size).flip(0)
+    flat.as_strided(part.shape, stride, offset).copy_(part)
+    return flat.to(device).as_strided(tensor.shape, stride, offset).detach()

@@ -1,0 +1,106 @@
+"""One test's run in a worker, told to pytest as if it had run here."""
+
+import sys
+import time
+import warnings
+
+import pytest
+
+from mpsrepro.pytest_plugin.death import Death, failure_report
+from mpsrepro.pytest_plugin.link import Message, address_of
+from mpsrepro.pytest_plugin.process import WorkerProcess
+from mpsrepro.pytest_plugin.scopes import leave_scopes
+
+
+class RemoteTest:
+    def __init__(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        self.started = False
+        self.finished = False
+        self._item = item
+        self._nextitem = nextitem
+        self._ran_as = item.nodeid
+        self._xfail: str | None = None
+        self._last: pytest.TestReport | None = None
+        self._since = time.time()
+
+    def run_in(self, worker: WorkerProcess) -> None:
+        following = address_of(self._nextitem) if self._nextitem else None
+        worker.send("run", test=address_of(self._item), next=following)
+        while (message := worker.receive())["event"] != "done":
+            self._handle(message)
+        if error := message["error"]:
+            headline, place = error.partition("\n")[0], (str(self._item.path), 0)
+            self._conclude(failure_report(self._item, "setup", error, headline, place))
+        elif message["stop"]:
+            self._item.session.shouldstop = message["stop"]
+
+    def died(self, death: Death) -> None:
+        report = death.report(self._item, self._phase())
+        report.start, report.duration = self._since, report.stop - self._since
+        if self._last:
+            report.sections[:0] = self._last.sections
+            report.user_properties = self._last.user_properties
+        if self._xfail is not None:
+            report.outcome, report.wasxfail = "skipped", self._xfail
+        self._conclude(report)
+
+    def _handle(self, message: Message) -> None:
+        match message["event"]:
+            case "started":
+                self.started, self._ran_as, self._since = True, message["nodeid"], time.time()
+            case "expects":
+                self._xfail = message["reason"]
+            case "report":
+                self._log(self._restore(message["data"]))
+            case "warning":
+                record_warning(self._item, _restore_warning(message))
+            case "exit":
+                pytest.exit(message["reason"], message["status"])
+            case "interrupted":
+                raise KeyboardInterrupt
+
+    def _restore(self, data: Message) -> pytest.TestReport:
+        config = self._item.config
+        data |= {"nodeid": self._item.nodeid, "location": self._item.location}
+        report: pytest.TestReport = config.hook.pytest_report_from_serializable(config=config, data=data)
+        return report
+
+    def _phase(self) -> str:
+        if self._last is None or self._last.when == "teardown":
+            return "setup"
+        return "call" if self._last.when == "setup" and self._last.passed else "teardown"
+
+    def _conclude(self, report: pytest.TestReport) -> None:
+        """Plugins such as junitxml close a test only at its teardown, and take its output from there."""
+        self._log(report)
+        if report.when != "teardown":
+            closing = pytest.TestReport.from_item_and_call(
+                self._item, pytest.CallInfo.from_call(lambda: None, "teardown")
+            )
+            closing.sections, closing.user_properties = report.sections, report.user_properties
+            self._log(closing)
+
+    def _log(self, report: pytest.TestReport) -> None:
+        if report.failed and self._ran_as != self._item.nodeid:
+            report.sections.append(("mpsrepro", f"Its id differs in each process. It ran as {self._ran_as}"))
+        if report.when == "teardown":
+            ours = leave_scopes(self._item, self._nextitem)
+            report = ours if ours.failed and not report.failed else report
+        if type(report) is pytest.TestReport:  # A subtest's report does not end a phase.
+            self._last, self._since = report, time.time()
+            self.finished = report.when == "teardown"
+        self._item.ihook.pytest_runtest_logreport(report=report)
+
+
+def record_warning(node: pytest.Item | pytest.Session, warning: warnings.WarningMessage) -> None:
+    """Straight into the summary: the filters have had their say where it was raised."""
+    node.ihook.pytest_warning_recorded.call_historic(
+        kwargs={"warning_message": warning, "when": "runtest", "nodeid": node.nodeid, "location": None}
+    )
+
+
+def _restore_warning(message: Message) -> warnings.WarningMessage:
+    module, name = message["category"]
+    category = getattr(sys.modules.get(module), name, None)
+    text = message["text"] if category else f"{name}: {message['text']}"
+    return warnings.WarningMessage(text, category or Warning, message["file"], message["line"])

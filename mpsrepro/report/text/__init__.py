@@ -1,0 +1,1 @@
+"""Write the evidence out as the issue's title, labels and Markdown."""

@@ -1,0 +1,130 @@
+"""What was expected and what happened, from the run of the pasted script."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+from mpsrepro.data.outcome import Finding, Outcome, Sample, TensorLayout
+from mpsrepro.diagnosis.blame import is_on_cpu
+from mpsrepro.report.text.markdown import Markdown, bullets, folded, table
+from mpsrepro.trial.verdict.watched import found_by_watching, was_watched
+
+_MOST_INPUTS = 8
+_EPSILONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "complex64": 2.0**-23}
+_EXPECTED = {
+    "crash": "it runs to its end, or raises a Python exception",
+    "timeout": "it comes to an end",
+    "leak": "memory stays level when the same work is repeated",
+}
+
+
+def symptoms(outcome: Outcome, markdown: Markdown) -> Iterator[str]:
+    finding = outcome.findings[0] if outcome.op and outcome.findings else None
+    yield f"**Expected:** {_expected(outcome, finding)}."
+    yield f"**Actual:** {_actual(outcome, finding, markdown)}"
+    if finding and finding.samples:
+        yield _samples(finding, outcome, markdown)
+    if outcome.verdict == "mismatch" and (why := _beyond_rounding(outcome, finding)):
+        yield why
+    yield from _output(outcome, markdown)
+    if finding:
+        yield f"The failing call is {markdown.code(finding.call)}{_place(finding, markdown)}" + (
+            ", with:" if finding.op.inputs else "."
+        )
+        inputs = enumerate(finding.op.inputs[:_MOST_INPUTS], 1)
+        yield bullets(f"`#{number}`: {markdown.code(_layout(each))}" for number, each in inputs)
+
+
+def _expected(outcome: Outcome, finding: Finding | None) -> str:
+    if outcome.family == "command-buffer-error":
+        return "the GPU completes the work that it is given"
+    if outcome.verdict != "mismatch":
+        return _EXPECTED.get(outcome.verdict, "it runs to its end")
+    if finding is None:
+        if outcome.family == "printed":
+            return "the same output whether or not the device is synchronised after each op"
+        return "the script's assertion holds"
+    if finding.kind in ("outside", "input"):
+        return "the op changes only the elements that it is asked to write"
+    return f"the same result as on {'contiguous copies of the inputs' if is_on_cpu(outcome) else 'the CPU'}"
+
+
+def _actual(outcome: Outcome, finding: Finding | None, markdown: Markdown) -> str:
+    at_line = f" at line {outcome.line}" if outcome.line else ""
+    if outcome.verdict == "crash":
+        return f"the process dies of {markdown.prose(outcome.signal or 'a signal')}{at_line}."
+    if outcome.verdict == "timeout":
+        return f"it is {(outcome.message or 'still running').removesuffix(' (--timeout)')}{at_line}."
+    if finding and outcome.verdict == "mismatch":
+        sentence = f"{markdown.code(finding.op.name)} {markdown.prose(finding.summary)}"
+        return sentence + (f", and also {markdown.prose(finding.also)}." if finding.also else ".")
+    if outcome.exception and outcome.exception in outcome.stderr:
+        return f"it raises {markdown.code(outcome.exception)}{at_line}."
+    return f"{markdown.code((outcome.message or outcome.verdict).partition(chr(10))[0])}{at_line}."
+
+
+def _samples(finding: Finding, outcome: Outcome, markdown: Markdown) -> str:
+    headings = ["index", "expected", f"actual ({markdown.prose(outcome.device or 'cpu')})"]
+    if finding.kind in ("outside", "input"):
+        headings = ["place in storage", "before", "after"]
+    rows = ((str(list(each.index)), each.expected, each.got) for each in finding.samples)
+    return table(headings, ([markdown.code(cell) for cell in row] for row in rows))
+
+
+def _beyond_rounding(outcome: Outcome, finding: Finding | None) -> str | None:
+    if finding is None:
+        if was_watched(outcome) and outcome.family != "printed" and not is_on_cpu(outcome):
+            return "Checked one by one, no op was further from the CPU than rounding explains."
+        return None
+    if finding.kind != "values":
+        return None
+    dtypes = {each.dtype for each in finding.op.inputs}
+    if finding.misplaced:
+        why = "the values are the right ones, in the wrong places"
+    elif finding.non_finite:
+        why = f"{finding.non_finite:,} of the values are NaN or infinite where they should be finite"
+    elif not any("float" in dtype or "complex" in dtype for dtype in dtypes) and _are_whole(finding.samples):
+        why = "the inputs and the result are whole numbers, for which arithmetic is exact"
+    elif gap := max(map(_relative_gap, finding.samples), default=0.0):
+        coarsest = max(dtypes & _EPSILONS.keys(), key=_EPSILONS.__getitem__, default="float32")
+        why = (
+            f"the relative error reaches {gap:.2g}, which is {gap / _EPSILONS[coarsest]:,.0f} times "
+            f"the machine epsilon of {coarsest}"
+        )
+    else:
+        return None
+    return f"This is not rounding: {why}."
+
+
+def _are_whole(samples: tuple[Sample, ...]) -> bool:
+    return all(each.expected.lstrip("-").isdigit() or each.expected in ("True", "False") for each in samples)
+
+
+def _relative_gap(sample: Sample) -> float:
+    with suppress(ValueError, ZeroDivisionError, OverflowError):
+        expected, got = complex(sample.expected), complex(sample.got)
+        gap = abs(got - expected) / (abs(expected) or abs(got))
+        return gap if math.isfinite(gap) else 0.0
+    return 0.0
+
+
+def _output(outcome: Outcome, markdown: Markdown) -> Iterator[str]:
+    is_said_above = found_by_watching(outcome) or outcome.verdict == "crash"
+    printed = outcome.stderr.strip() or ("" if is_said_above else outcome.message or "")
+    if printed and outcome.verdict not in ("timeout", "leak"):
+        is_shown_above = outcome.verdict == "mismatch" and outcome.op is not None
+        yield folded("Traceback", markdown.log(printed)) if is_shown_above else markdown.log(printed)
+    if len(outcome.stack) > 1 and "Traceback" not in printed:
+        frames = (f'File "{each.file}", line {each.line}, in {each.function}' for each in outcome.stack)
+        yield folded("Python stack, innermost last", markdown.log("\n".join(frames)))
+    if outcome.stdout.strip():
+        yield folded("Standard output", markdown.log(outcome.stdout))
+
+
+def _place(finding: Finding, markdown: Markdown) -> str:
+    return f" in the backward pass ({markdown.code(finding.backward_of)})" if finding.backward_of else ""
+
+
+def _layout(tensor: TensorLayout) -> str:
+    text = f"{tensor.dtype} {list(tensor.shape)}"
+    return text if tensor.stride is None else f"{text}, stride {list(tensor.stride)}, offset {tensor.offset}"

@@ -1,0 +1,1 @@
+"""What every command works with: the runner, the journal and progress."""

@@ -1,0 +1,99 @@
+"""What an outcome depends on besides the build and the machine, as digests for the journal."""
+
+import ast
+import hashlib
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import structs
+
+from mpsrepro import __version__
+from mpsrepro.data.build import Environment, Sources
+from mpsrepro.data.repro import Repro
+from mpsrepro.data.trial import Trial
+from mpsrepro.trial.process.variables import variables_for
+
+_TERMINAL_STATE = re.compile(r"(_|PATH|OLDPWD|SHLVL|COLUMNS|LINES|WINDOWID)$|I?TERM|TMUX|SSH_|.*SESSION")
+_LARGEST_FILE_READ = 16 << 20
+
+
+def repro_fingerprint(repro: Repro) -> str:
+    """Covers the repro, the modules beside it that it imports, and the files that these name."""
+    folders = filter(None, [repro.path and os.path.dirname(repro.path), repro.folder])
+    beside = [sorted(neighbours(repro, Path(folder)).items()) for folder in folders]
+    files = sorted((name, hashlib.sha256(data).digest()) for name, data in repro.files.items())
+    return _digest(repro.source, repro.module, repro.args, repro.env, files, list(filter(None, beside)))
+
+
+def trial_fingerprint(trial: Trial, repro: str, build_and_machine: str) -> str:
+    # Where a build came from is part of its identity, so `--offline` goes on where a search stopped.
+    options = structs.replace(trial.options, sources=Sources(), env=dict(sorted(trial.options.env.items())))
+    place = (trial.repro.path, trial.repro.folder, options.trust and os.getcwd())
+    work = (trial.kind, trial.payload, trial.repetition, trial.requirements, trial.repro.header.leak)
+    return _digest(__version__, repro, place, build_and_machine, options, work, _variables(trial))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def _variables(trial: Trial) -> list[tuple[str, str]]:
+    """Those that the trial gets, but for the ones that differ from one terminal to the next."""
+    variables = variables_for(trial, Environment(python=""))
+    return sorted(item for item in variables.items() if not _TERMINAL_STATE.match(item[0]))
+
+
+def neighbours(repro: Repro, folder: Path) -> dict[str, str]:
+    """Only what is named counts: a log or a report that is written beside the script changes nothing."""
+    found: dict[str, str] = {}
+    names = {*_names_in(repro.source), repro.module or ""}
+    names.update(part for argument in repro.args for part in argument.split("="))
+    unvisited = list(names)
+    while unvisited:
+        for path in _files_called(unvisited.pop(), folder):
+            if str(path) in found or str(path) == repro.path:
+                continue
+            with suppress(OSError):
+                found[str(path)] = _state(path)
+                if path.suffix == ".py":
+                    new = set(_names_in(path.read_bytes())) - names
+                    names |= new
+                    unvisited += new
+    return found
+
+
+def _names_in(source: str | bytes) -> Iterator[str]:
+    """Imported modules, and strings that could name a module or a file."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return
+    for node in ast.walk(tree):
+        match node:
+            case ast.alias(name=name) | ast.ImportFrom(module=str(name)) | ast.Constant(value=str(name)):
+                yield name
+
+
+def _files_called(name: str, folder: Path) -> list[Path]:
+    if not name.strip("./"):
+        return []
+    module = name.partition(".")[0]
+    try:
+        files = [folder / name, *(folder / name).glob("*")] if (folder / name).is_dir() else [folder / name]
+        if module.isidentifier():
+            files += [folder / f"{module}.py", *(folder / module).rglob("*.py")]
+        return [path for path in files if path.is_file() and path.is_relative_to(folder)]
+    except (OSError, ValueError):
+        return []
+
+
+def _state(path: Path) -> str:
+    status = path.stat()
+    if status.st_size > _LARGEST_FILE_READ:
+        return f"{status.st_size} bytes at {status.st_mtime_ns}"
+    return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -1,0 +1,93 @@
+"""Code among prose, output, tracebacks and diffs, with no prompt to tell them apart."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from mpsrepro.common.syntax import has_code, syntax_error
+from mpsrepro.targets.issues.fragment import Form, Fragment, Line
+from mpsrepro.targets.issues.magics import without_magic
+from mpsrepro.targets.issues.output import SHELL_PROMPT, without_output
+from mpsrepro.targets.issues.roles import without_results
+from mpsrepro.targets.issues.scanning import (
+    BLOCK_START,
+    CODE_START,
+    PRINTED,
+    dedented,
+    is_comment_or_blank,
+    is_meant_as_code,
+    statement_end,
+)
+from mpsrepro.targets.issues.statement import ALWAYS_BOUND, Statement, split_script
+
+HEADING = re.compile(r"#{2,6} ")
+WORTH_PARSING = re.compile(r"[(\[~-]*[^\W\d]|[\d.]+ ?[-+*/] ?[^\W\d]")
+
+
+def whole_script(lines: Sequence[Line], form: Form) -> Fragment | None:
+    """The block as it stands, if it is valid Python."""
+    source = textwrap.dedent("\n".join(line.text for line in lines))
+    if not has_code(source) or syntax_error(source):
+        return None
+    start = next(line.number for line in lines if line.text.strip())
+    return Fragment(start, form, without_results(split_script(source.strip("\n"))))
+
+
+def scan(lines: Sequence[Line], form: Form, *, in_prose: bool) -> list[Fragment]:
+    """In prose, other text ends a fragment. In a fence it is output in the middle of one."""
+    lines = [Line(line.number, without_magic(line.text)) for line in without_output(lines)]
+    fragments: list[Fragment] = []
+    current: Fragment | None = None
+    for above, piece in pieces(lines):
+        if in_prose and any(map(HEADING.match, above)) and not above[-1].strip():
+            current = None
+        fragment = current or Fragment(piece[0].number, form)
+        lead = "".join(f"{text.strip()}\n" for text in above) if current else ""
+        if take(fragment, lead, piece):
+            fragments += [] if current else [fragment]
+            current = fragment
+        elif SHELL_PROMPT.match(piece[0].text) or (in_prose and not PRINTED.search(piece[0].text)):
+            current = None
+    for fragment in fragments:
+        fragment.statements = without_results(fragment.statements)
+    return fragments
+
+
+def pieces(lines: Sequence[Line]) -> Iterator[tuple[list[str], Sequence[Line]]]:
+    """Each would-be statement, with the comments and blank lines above it."""
+    above: list[str] = []
+    index = 0
+    while index < len(lines):
+        if is_comment_or_blank(lines[index].text):
+            above.append(lines[index].text)
+            index += 1
+            continue
+        end = statement_end(lines, index)
+        yield above, lines[index:end]
+        above, index = [], end
+
+
+def take(fragment: Fragment, lead: str, piece: Sequence[Line]) -> bool:
+    """Adds the piece to the fragment if it is code, whole or broken."""
+    text = dedented(piece)
+    plausible = CODE_START.match(text) or BLOCK_START.match(text)
+    if not (plausible or (WORTH_PARSING.match(text) and (fragment.statements or "torch." in text))):
+        return False
+    if error := syntax_error(text):
+        return note_broken(fragment, piece, error)
+    statement = Statement(lead + text)
+    # A lone word or `a - b` is code only if the code above knows those names.
+    unknown = set() if plausible else statement.reads - ALWAYS_BOUND - {"torch"}
+    if not all(any(name in above.binds for above in fragment.statements) for name in unknown):
+        return False
+    fragment.statements.append(statement)
+    return True
+
+
+def note_broken(fragment: Fragment, piece: Sequence[Line], error: SyntaxError) -> bool:
+    if not is_meant_as_code(dedented(piece)):
+        return False
+    line = piece[min(error.lineno or 1, len(piece)) - 1]
+    message = re.sub(r" (\(detected at|on) line \d+\)?", "", error.msg)
+    fragment.problem = fragment.problem or f"syntax error on line {line.number}: {message}"
+    return True

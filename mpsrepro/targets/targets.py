@@ -1,0 +1,117 @@
+"""What the command line names, as repros."""
+
+import os
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from mpsrepro.common.errors import InputError
+from mpsrepro.data.repro import Repro
+from mpsrepro.targets import scripts
+from mpsrepro.targets.catalogue import catalogue, catalogue_paths
+from mpsrepro.targets.command import load_command
+from mpsrepro.targets.files import NOTEBOOK_LIMIT, TEXT_LIMIT, decode, read_file, read_stdin
+from mpsrepro.targets.limits import check_length
+from mpsrepro.targets.sniffing import is_notebook, is_script
+
+STDIN = "<stdin>"
+
+Input = tuple[str, Callable[[], list[Repro]]]
+"""A name, and how to load what it holds."""
+
+
+def load_targets(
+    targets: Sequence[str],
+    *,
+    code: str | None = None,
+    module: str | None = None,
+    args: Sequence[str] = (),
+    offline: bool = False,
+) -> list[Repro]:
+    """Never empty. With nothing named, `args` is a command, and with no command it is the catalogue."""
+    repros = [] if code is None else [scripts.script(code, "-c")]
+    repros += [] if module is None else [scripts.module(module)]
+    inputs = [found for target in dict.fromkeys(targets) for found in locate(target, offline)]
+    if not repros and not inputs:
+        return [load_command(args)] if args else catalogue()
+    among_several = len(repros) + len(inputs) > 1
+    for name, load in inputs:
+        try:
+            repros += load()
+        except InputError as error:
+            if not among_several:
+                raise
+            repros.append(Repro(name=name, unreadable=str(error)))
+    return [replace(repro, args=(*repro.args, *args)) for repro in repros]
+
+
+def locate(target: str, offline: bool) -> list[Input]:
+    """Raises for a target that does not exist, which is a slip however many there are."""
+    if target == "-":
+        return [(STDIN, load_stdin)]
+    if os.path.isdir(target):
+        paths = scripts.scripts_in(Path(target))
+        if not paths:
+            raise InputError(f"there are no .py files in {target}")
+        return [(str(path), partial(load_file, path, str(path))) for path in paths]
+    if os.path.lexists(target):
+        return [(target, partial(load_file, Path(target), target))]
+    if target.startswith(("https://", "http://", "github.com/")):
+        if offline:
+            raise InputError(f"--offline forbids fetching {target}: save the report as a file, and give that")
+        return [(target, partial(load_url, target if "://" in target else f"https://{target}"))]
+    known = catalogue_paths()
+    if target in known:
+        return [(target, partial(load_file, known[target], target))]
+    raise InputError(not_found(target, list(known)))
+
+
+def not_found(target: str, names: list[str]) -> str:
+    stem = Path(target).stem
+    near = [f"{target}.py"] if os.path.isfile(f"{target}.py") else []
+    near += get_close_matches(stem, names) or [name for name in names if stem and stem in name][:3]
+    advice = f"did you mean {' or '.join(near)}?" if near else "`mpsrepro list` shows the catalogue"
+    return f"no such file, folder or catalogue repro: {target!r} ({advice})"
+
+
+def load_file(path: Path, name: str) -> list[Repro]:
+    suffix = path.suffix.lower()
+    if suffix == ".py":
+        return [scripts.script_file(path, name)]
+    data = read_file(path, name, NOTEBOOK_LIMIT if suffix == ".ipynb" else TEXT_LIMIT)
+    if suffix in (".md", ".markdown", ".ipynb"):
+        return load_document(data, name, path, is_notebook=suffix == ".ipynb")
+    return load_text(data, name, path if path.is_file() else None)
+
+
+def load_stdin() -> list[Repro]:
+    return load_text(read_stdin(STDIN), STDIN, None)
+
+
+def load_text(data: bytes, name: str, path: Path | None) -> list[Repro]:
+    if is_notebook(data):
+        return load_document(data, name, path, is_notebook=True)
+    try:
+        text = decode(data, name)
+    except InputError:  # What Python cannot read may still be a report.
+        return load_document(data, name, path, is_notebook=False)
+    check_length(text, name)
+    if is_script(text):
+        return [scripts.script(text, name, path)]
+    return load_document(data, name, path, is_notebook=False)
+
+
+def load_document(data: bytes, name: str, path: Path | None, *, is_notebook: bool) -> list[Repro]:
+    from mpsrepro.targets.issues.documents import document_repros  # Slow to import.
+
+    folder = str(path.absolute().parent) if path else os.getcwd()
+    return document_repros(data, name, folder, is_notebook=is_notebook)
+
+
+def load_url(url: str) -> list[Repro]:
+    from mpsrepro.targets.issues.github import issue_repros  # Slow to import.
+
+    return issue_repros(url)

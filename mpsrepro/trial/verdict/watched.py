@@ -1,0 +1,264 @@
+"""One outcome from the untouched run and the watched one. See docs/watching.md.
+
+The untouched run's failure always stands, and so does its line, unless the device reported the failure
+late. Watching adds the op, but only one that accounts for that failure. Where the untouched run passed, the
+first finding decides the verdict.
+"""
+
+import re
+import time
+from typing import Any
+
+from msgspec import structs
+
+from mpsrepro.data.family import Recognised
+from mpsrepro.data.outcome import Coverage, Finding, Outcome
+from mpsrepro.data.repro import Repro
+from mpsrepro.signatures.recognise import describe_exception, recognise
+from mpsrepro.trial.coverage import describe_coverage
+from mpsrepro.trial.verdict import printed
+from mpsrepro.trial.verdict.watch_log import (
+    CALL_VALUES,
+    Sighting,
+    State,
+    WatchLog,
+    is_well_formed,
+    without_log,
+)
+
+_WRONG = {
+    "values": "wrong values",
+    "shape": "wrong shape",
+    "dtype": "wrong dtype",
+    "outside": "writes outside its view",
+    "input": "changes its input",
+    "random": "wrong random values",
+}
+_COMPLAINS = re.compile(r"\b(raise |exit\()")
+_LONG_IN_ONE_OP = 10.0
+
+
+def found_by_watching(outcome: Outcome) -> bool:
+    """Whether a merged outcome's failure is one that a run without watching would miss."""
+    return outcome.coverage is not None and outcome.coverage.found_alone
+
+
+def was_watched(outcome: Outcome) -> bool:
+    return outcome.coverage is not None and outcome.coverage.gap is None
+
+
+def watch_payload(untouched: Outcome) -> dict[str, Any]:
+    """What the watched run should know of the untouched one."""
+    said = recognise(untouched.stderr) if untouched.verdict == "error" else None
+    return {"listen": True} if said and said.device_error and not untouched.exception else {}
+
+
+def merge_watched(untouched: Outcome | None, watched: Outcome, repro: Repro) -> Outcome:
+    """`untouched` is None where the watched run was the only one."""
+    log = WatchLog(watched)
+    first = untouched or watched
+    if first.verdict == "skip" and not (first.family == "interrupted" and log.counts):
+        return without_log(first)
+    outcome = structs.replace(
+        without_log(first),
+        findings=tuple(seen.as_finding() for seen in log.found),
+        coverage=_coverage(untouched, watched, log),
+    )
+    if untouched is None and _ended_by_watching(watched, log):
+        outcome = _untestable(outcome)
+    if outcome.failed and _is_repros_complaint(outcome, repro):
+        outcome = _explained_by_wrong_result(outcome, log)
+    elif outcome.failed:
+        outcome = _explained(outcome, watched, log)
+    elif log.found:
+        outcome = _failed_by(log.found[0], outcome, log)
+    elif untouched is not None and watched.verdict == "crash" and _running(watched, log):
+        outcome = _crashed_when_watched(outcome, watched, log)
+    elif untouched is not None and watched.verdict == "pass" and log.is_repeatable:
+        outcome = _with_printed_compared(outcome, watched, repro)
+    outcome = _noted(outcome, *_remarks(outcome, log))
+    if outcome.verdict == "pass" and outcome.coverage:
+        return structs.replace(outcome, message=describe_coverage(outcome.coverage, outcome.device))
+    return outcome
+
+
+def _coverage(untouched: Outcome | None, watched: Outcome, log: WatchLog) -> Coverage:
+    gap = None
+    if log.is_unavailable:
+        gap = f"torch {watched.build.version} is too old to be watched"
+    elif watched.family == "interrupted":
+        gap = "the watched run was stopped with Ctrl-C"
+    elif watched.verdict != "pass" and watched.verdict != (untouched or watched).verdict:
+        gap = f"the watched run ended early ({watched.verdict}: {_first_line(watched.message)})"
+    return Coverage(
+        compared=sum(counts.compared for counts in log.counts),
+        compared_beside=sum(counts.compared_beside for counts in log.counts),
+        sampled_out=sum(counts.sampled_out for counts in log.counts),
+        not_compared=log.not_compared(),
+        gap=gap,
+    )
+
+
+def _ended_by_watching(watched: Outcome, log: WatchLog) -> bool:
+    was_comparing = bool(log.states) and not any(state.site for state in log.states)
+    return was_comparing and watched.verdict in ("crash", "memory")
+
+
+def _untestable(outcome: Outcome) -> Outcome:
+    message = (
+        f"the run ended ({outcome.verdict}) while an op was being compared; --no-watch runs it untouched"
+    )
+    cleared = dict.fromkeys(("signature", "signal", "explanation", "line"))
+    return structs.replace(outcome, verdict="skip", family="watching", message=message, failures=0, **cleared)
+
+
+def _is_repros_complaint(outcome: Outcome, repro: Repro) -> bool:
+    """Besides asserting, a repro that dislikes a result may raise something of its own, or exit."""
+    lines = repro.source.split("\n")
+    code = "".join(lines[outcome.line - 1 : outcome.line]) if outcome.line else ""
+    return outcome.verdict == "mismatch" or (outcome.verdict == "error" and bool(_COMPLAINS.search(code)))
+
+
+def _explained_by_wrong_result(outcome: Outcome, log: WatchLog) -> Outcome:
+    first = min(log.found, key=lambda seen: seen.finding["kind"] not in _WRONG, default=None)
+    return blamed(outcome, first, first.as_finding(), log) if first else outcome
+
+
+def _explained(outcome: Outcome, watched: Outcome, log: WatchLog) -> Outcome:
+    """Name the op that died, hung or raised."""
+    if outcome.verdict == watched.verdict and (running := _running(watched, log)):
+        return blamed(outcome, running, running.as_finding(kind="ended", summary="did not return"), log)
+    for seen in log.found:
+        if seen.finding["kind"] not in _WRONG and _is_cause(seen.as_finding(), outcome, watched):
+            return blamed(outcome, seen, seen.as_finding(), log)
+    for seen in log.wrote:
+        if (said := recognise(seen.text)) and said.signature == outcome.signature:
+            return blamed(
+                outcome, seen, seen.as_finding(kind="late-error", summary="made the device fail"), log
+            )
+    for seen in log.raised:
+        if describe_exception(seen.exception or "", seen.error).signature == outcome.signature:
+            return blamed(outcome, seen, seen.as_finding(kind="ended", summary="raised the error"), log)
+    return outcome
+
+
+def _is_cause(finding: Finding, outcome: Outcome, watched: Outcome) -> bool:
+    """A late error can reach the two runs at different calls, and so in different words."""
+    if finding.kind == "late-error" and outcome.verdict == watched.verdict:
+        return True
+    return _recognised(finding).signature == outcome.signature
+
+
+def _running(watched: Outcome, log: WatchLog) -> Sighting | None:
+    """The op in which the process died, or hung."""
+    if watched.verdict not in ("crash", "timeout", "memory") and watched.family != "exit-status":
+        return None
+    stuck = [
+        Sighting(pid=state.pid, site=state.site)
+        for state in log.states
+        if state.site is not None and (watched.verdict != "timeout" or _hung(state, state.site.time))
+    ]
+    usable = [seen for seen in stuck if is_well_formed(seen, kind="ended", summary="")]
+    # The other processes were stopped after the one at fault, in whatever op they had reached.
+    return min(usable, key=lambda seen: seen.site.time, default=None)
+
+
+def _hung(state: State, since: float) -> bool:
+    """A program that is merely slow is also in some op when its time is up."""
+    return time.time() - since > min(_LONG_IN_ONE_OP, since - state.began)
+
+
+def _failed_by(seen: Sighting, outcome: Outcome, log: WatchLog) -> Outcome:
+    finding = seen.as_finding()
+    if finding.kind in _WRONG:
+        failure: dict[str, Any] = {
+            "verdict": "mismatch",
+            "family": f"op-{finding.kind}",
+            "signature": f"{finding.op.name}: {_WRONG[finding.kind]}",
+            "message": f"{finding.op.name} {finding.summary}",
+        }
+    else:
+        cause = _recognised(finding)
+        failure = {
+            "verdict": "memory" if cause.family == "out-of-memory" else "error",
+            "family": cause.family,
+            "signature": cause.signature,
+            "message": cause.message,
+            "explanation": cause.explanation,
+            "exception": finding.exception,
+        }
+    return blamed(_found_alone(outcome, stack=finding.stack, **failure), seen, finding, log)
+
+
+def _crashed_when_watched(outcome: Outcome, watched: Outcome, log: WatchLog) -> Outcome:
+    names = ("verdict", "family", "signature", "message", "explanation", "signal", "line", "stack", "stderr")
+    crashed = _found_alone(outcome, **{name: getattr(watched, name) for name in names})
+    return _noted(
+        _explained(crashed, watched, log), "The untouched run passed, so the crash may be intermittent."
+    )
+
+
+def _with_printed_compared(outcome: Outcome, watched: Outcome, repro: Repro) -> Outcome:
+    if not outcome.stdout or not printed.is_repeatable(repro):
+        return outcome
+    outcome = _covered(outcome, printed_compared=True)
+    difference = printed.first_difference(outcome.stdout, watched.stdout)
+    if difference is None:
+        return outcome
+    return _found_alone(
+        outcome,
+        verdict="mismatch",
+        family="printed",
+        signature="prints other values when the device is waited for after each op",
+        message=f"printed {difference[0]!r}, but {difference[1]!r} when watched, with every op right",
+        explanation="Watching waits for the device after each op, which hides races. This looks like one.",
+    )
+
+
+def blamed(outcome: Outcome, seen: Sighting, finding: Finding, log: WatchLog) -> Outcome:
+    event, values = log.evidence(seen)
+    line = outcome.line or finding.line
+    if finding.kind == "late-error" and finding.line not in (None, line):
+        outcome, line = _noted(outcome, f"The device reported it later, at line {line}."), finding.line
+    return structs.replace(
+        outcome,
+        op=finding.op,
+        line=line,
+        findings=(finding, *(other for other in outcome.findings if other != finding)),
+        events=(*outcome.events, event),
+        files={**outcome.files, CALL_VALUES: values},
+    )
+
+
+def _remarks(outcome: Outcome, log: WatchLog) -> list[str]:
+    remarks = []
+    for seen in log.non_finite[:1]:
+        where = f" at line {seen.site.line}" if seen.site.line else ""
+        cpu = {True: "the CPU does too", False: "the CPU does not", None: "it was not run on the CPU"}
+        remarks.append(
+            f"{seen.site.call.op}{where} is the first op to make NaN or infinity "
+            f"from finite inputs; {cpu[seen.cpu_does_too]}."
+        )
+    if found_by_watching(outcome) and outcome.exception and outcome.op:
+        remarks.append("The repro caught this exception, or never waited for it.")
+    return remarks
+
+
+def _found_alone(outcome: Outcome, **failure: Any) -> Outcome:
+    return _covered(structs.replace(outcome, failures=1, **failure), found_alone=True)
+
+
+def _covered(outcome: Outcome, **changes: bool) -> Outcome:
+    return structs.replace(outcome, coverage=structs.replace(outcome.coverage or Coverage(), **changes))
+
+
+def _noted(outcome: Outcome, *notes: str) -> Outcome:
+    return structs.replace(outcome, notes=(*outcome.notes, *notes))
+
+
+def _recognised(finding: Finding) -> Recognised:
+    return describe_exception(finding.exception or "", finding.error or "")
+
+
+def _first_line(text: str | None) -> str:
+    return (text or "").partition("\n")[0][:200]
