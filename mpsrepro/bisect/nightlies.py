@@ -84,7 +84,7 @@ def _narrow_or_widen(stages: Stages, edge: Edge, builds: list[Build], low: Versi
 def _between(stages: Stages, low: Version, high: Version) -> list[Build]:
     first, last = day_of(low), day_of(high)
     if first and last:
-        builds = listing.nightlies(stages.request.sources, first, last)
+        builds = stages.listing.nightlies(stages.sources, first, last)
     else:
         oldest = Version(_series(low) if low.is_prerelease else _next_series(low))
         names = [_series(high)]
@@ -95,7 +95,7 @@ def _between(stages: Stages, low: Version, high: Version) -> list[Build]:
 
 
 def _of(stages: Stages, series: Sequence[str]) -> list[Build]:
-    return [build for name in series for build in listing.nightlies_of(stages.request.sources, name)]
+    return [build for name in series for build in stages.listing.nightlies_of(stages.sources, name)]
 
 
 def _series(version: Version) -> str:

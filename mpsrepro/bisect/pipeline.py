@@ -1,18 +1,80 @@
 """A whole bisect: releases or a folder of wheels, then nightlies, then commits."""
 
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from msgspec import structs
+
+from mpsrepro.bisect.commits.stage import CommitStage
 from mpsrepro.bisect.ends.by_metric import search_by_metric
 from mpsrepro.bisect.ends.given import search_between
 from mpsrepro.bisect.ends.missing import search_everywhere
 from mpsrepro.bisect.marking.by_failure import FailureMarker
 from mpsrepro.bisect.marking.by_metric import MetricMarker
+from mpsrepro.bisect.marking.rule import Rule
 from mpsrepro.bisect.nightlies import follow_into_nightlies
-from mpsrepro.bisect.request import Request
-from mpsrepro.bisect.result import Answer, Edge, NoAnswer
-from mpsrepro.bisect.stages import Stages
+from mpsrepro.bisect.request import BisectRequest
+from mpsrepro.bisect.result import Answer, Bisected, Edge, NoAnswer
+from mpsrepro.bisect.shortcut import OpSuffices, Shortcut
+from mpsrepro.bisect.stages import Listing, Stages, StageView
+from mpsrepro.builds.index import listing
+from mpsrepro.common.errors import InputError
+from mpsrepro.common.versions import public_version
+from mpsrepro.data.build import Build
+from mpsrepro.data.repro import Repro
+from mpsrepro.failure.find import choose_repro
+from mpsrepro.session.session import Session
 
 
-def bisect(marker: FailureMarker | MetricMarker, request: Request) -> Answer:
-    stages = Stages(marker, request)
+def bisect(
+    session: Session,
+    repros: Sequence[Repro],
+    request: BisectRequest,
+    show: Callable[[StageView], None] | None = None,
+    listing: Listing = listing,
+) -> Bisected:
+    """The whole command. `show` is called at each step."""
+    if request.metric:
+        session = replace(session, runner=session.runner.on_one_machine())
+    repro = choose_repro(session, repros, _likely_to_fail(session, repros, request))
+
+    def over(searched: Repro, shortcut: Shortcut | None = None) -> Bisected:
+        marker = (
+            MetricMarker(session, searched, request.metric)
+            if request.metric
+            else FailureMarker(session, Rule(searched, request.any_failure, request.match), shortcut)
+        )
+        answer = _search(Stages(session, searched, marker, request, listing, show), marker)
+        return Bisected(answer, repro, searched, marker.confirming_flags())
+
+    runs_whole = request.whole_program or request.any_failure or request.match or request.metric
+    shortcut = None if runs_whole else Shortcut(session, repro)
+    try:
+        if shortcut and session.reuse and (build := request.bad or request.own):
+            shortcut.consider_earlier_run(build)
+        found = over(repro, shortcut)
+    except OpSuffices as op:
+        found = over(op.repro)
+        found = found._replace(answer=structs.replace(found.answer, notes=(*found.answer.notes, str(op))))
+    if not request.metric and found.answer.status not in ("never-fails", "untestable"):
+        session.journal.save_result("bisect", repro, session.options.device, found.answer)
+    return found
+
+
+def _likely_to_fail(session: Session, repros: Sequence[Repro], request: BisectRequest) -> list[Build]:
+    """The builds on which to choose among several repros."""
+    builds = [
+        build for build in (request.bad or request.own, *request.wheels[-1:], *request.wheels[:1]) if build
+    ]
+    hint = public_version(repros[0].torch_hint)
+    if hint and len(repros) > 1 and not (request.bad or request.wheels):
+        with suppress(InputError):
+            builds.append(session.build(hint.base_version))
+    return builds
+
+
+def _search(stages: Stages, marker: FailureMarker | MetricMarker) -> Answer:
     try:
         histories = [_refine(stages, edge) for edge in _first_edges(stages, marker)]
     except NoAnswer as end:
@@ -51,12 +113,12 @@ def _refine(stages: Stages, edge: Edge) -> list[Edge]:
 
     if edge.stage == "release":
         add(follow_into_nightlies(stages, edge))
-    commits, request = stages.request.commits, stages.request
-    if commits and request.stop_at == "commit":
+    session, request, sources = stages.session, stages.request, stages.sources
+    if request.stop_at != "commit" and not sources.repo:  # no repository is to be touched
+        return history
+    commits = CommitStage(stages.repro, sources, session.progress, fresh=not session.reuse)
+    if request.stop_at == "commit":
         # Ends that are source builds have been built already, so the user means to build.
-        add(
-            commits.follow(
-                history[-1], stages.narrow if request.from_source or edge.stage == "commit" else None
-            )
-        )
-    return [commits.locate(step) for step in history] if commits else history
+        builds = request.from_source or sources.build_command is not None or edge.stage == "commit"
+        add(commits.follow(history[-1], stages.narrow if builds else None))
+    return [commits.locate(step) for step in history]

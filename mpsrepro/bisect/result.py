@@ -1,12 +1,14 @@
 """What a stage of a bisect takes and gives, and the answer that the stages add up to."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, to_builtins
 
+from mpsrepro.bisect.search import Mark
 from mpsrepro.data.build import Build, BuildInfo
 from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Repro
 
 Stage = Literal["release", "nightly", "commit", "wheel"]
 Direction = Literal["regression", "fix"]
@@ -17,7 +19,7 @@ class Tested(Struct, frozen=True, kw_only=True):
     build: Build
     outcome: Outcome
     """All its runs in one. `outcome.build` is what the build said of itself."""
-    mark: Literal["good", "bad", "untested"]
+    mark: Mark
     measured: float | None = None
     """The median of `--metric`."""
 
@@ -72,9 +74,8 @@ class NoAnswer(Exception):
         self.status = status
 
 
-Narrow = Callable[[Stage, Sequence[Build], Direction, Sequence[int]], Edge]
-"""`narrow(stage, builds, direction, first)` checks both ends of `builds` (oldest first) and searches
-between them, trying the places in `first` before any others. Raises `NoChange`."""
+Narrow = Callable[[Stage, Sequence[Build], Direction], Edge]
+"""Checks both ends of the builds (oldest first), and searches between them. Raises `NoChange`."""
 
 
 class Answer(Struct, frozen=True, kw_only=True):
@@ -86,6 +87,12 @@ class Answer(Struct, frozen=True, kw_only=True):
     """What earlier stages found, where a later one improved on it."""
     tested: tuple[Tested, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def sides(self) -> list[Build]:
+        """The builds on both sides of each change, the earlier change first."""
+        edges = sorted(self.edges, key=lambda edge: edge.direction == "fix")
+        return list(dict.fromkeys(side.build for edge in edges for side in (edge.before, edge.after)))
 
     def to_json(self) -> dict[str, Any]:
         """The contract's `bisect` object, and what we add to it."""
@@ -118,3 +125,13 @@ class Answer(Struct, frozen=True, kw_only=True):
     def _info(self, build: Build) -> Any:
         seen = (tested.outcome.build for tested in self.tested if tested.build == build)
         return to_builtins(next(seen, BuildInfo(version=build.version, commit=build.commit)))
+
+
+class Bisected(NamedTuple):
+    answer: Answer
+    repro: Repro
+    """The one that was chosen."""
+    searched: Repro
+    """What ran on each build: that repro, or its failing op alone."""
+    confirming_flags: list[str]
+    """What `run` needs in order to show the answer again."""

@@ -27,8 +27,6 @@ PATIENCE_OUTSIDE = 8
 class Preferences:
     width: int = 1
     """How many items can be tried at once."""
-    first: Sequence[int] = ()
-    """Tried before any others and in this order, while they could still be the answer."""
     cheap: Collection[int] = ()
 
 
@@ -36,7 +34,7 @@ NO_PREFERENCES = Preferences()
 
 
 @dataclass(frozen=True)
-class Step:
+class SearchStep:
     marks: Marks
     trying: Sequence[int]
     likely_next: Sequence[int] = ()
@@ -48,12 +46,12 @@ def search(
     predicate: Predicate[T],
     known: Marks,
     preferences: Preferences = NO_PREFERENCES,
-    on_step: Callable[[Step], None] = lambda step: None,
+    on_step: Callable[[SearchStep], None] = lambda step: None,
 ) -> tuple[int, int] | None:
     """The places of the good and the bad item around a change. All between them are untested."""
     marks = list(known)
 
-    def ask(step: Step, final: bool = False) -> bool:
+    def ask(step: SearchStep, final: bool = False) -> bool:
         on_step(step)
         answers = predicate([items[index] for index in step.trying], final)
         for index, answer in zip(step.trying, answers, strict=True):
@@ -64,7 +62,7 @@ def search(
         good, bad = bracket(marks)
         step = _next_step(list(marks), preferences)
         ends = [index for index in (bad, good) if index is not None]
-        if ask(Step(step.marks, ends, step.trying, step.steps_left), final=not step.trying):
+        if ask(SearchStep(step.marks, ends, step.trying, step.steps_left), final=not step.trying):
             continue
         if not step.trying:
             return None if good is None or bad is None else (good, bad)
@@ -90,7 +88,7 @@ def spread(marks: Marks) -> Iterator[int]:
         stretches += filter(None, (longest[:middle], longest[middle + 1 :]))
 
 
-def _next_step(marks: list[Mark | None], preferences: Preferences) -> Step:
+def _next_step(marks: list[Mark | None], preferences: Preferences) -> SearchStep:
     trying = _propose(marks, preferences)
     likely_next: list[int] = []
     if len(trying) == 1:
@@ -98,9 +96,9 @@ def _next_step(marks: list[Mark | None], preferences: Preferences) -> Step:
             likely_next += _propose([*marks[: trying[0]], guess, *marks[trying[0] + 1 :]], preferences)
     good, bad = bracket(marks)
     if good is None or bad is None:
-        return Step(marks, trying, likely_next)
+        return SearchStep(marks, trying, likely_next)
     untried = marks[good:bad].count(None)
-    return Step(marks, trying, likely_next, math.ceil(math.log(untried + 1, preferences.width + 1)))
+    return SearchStep(marks, trying, likely_next, math.ceil(math.log(untried + 1, preferences.width + 1)))
 
 
 def _propose(marks: Marks, preferences: Preferences) -> list[int]:
@@ -117,8 +115,6 @@ def _inside(marks: Marks, gap: range, preferences: Preferences) -> list[int]:
     untestable = len(gap) - len(untried)
     if not untried or untestable >= PATIENCE_INSIDE:
         return []
-    if first := [index for index in preferences.first if index in gap and marks[index] is None]:
-        return first[: preferences.width]
     # Untestable builds come in runs, so the neighbours of one are the worst place to go on.
     stretch = max(_untried_stretches(marks, gap), key=len) if preferences.width == 1 else untried
     parts = preferences.width + 1

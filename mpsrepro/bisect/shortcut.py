@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from mpsrepro.common.progress import Progress
+from msgspec import structs
+
 from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Options, Runner
-from mpsrepro.session.journal import Journal
+from mpsrepro.failure.failure import Failure
+from mpsrepro.failure.find import recorded_failure
+from mpsrepro.session.session import Session
 
 LONG_SECONDS = 20
 
@@ -25,23 +27,20 @@ class OpSuffices(Exception):
 
 @dataclass(frozen=True)
 class Shortcut:
-    runner: Runner
-    options: Options
-    progress: Progress
+    session: Session
+    program: Repro
 
-    def consider(self, build: Build, failure: Outcome, seconds: float) -> None:
+    def consider(self, build: Build, outcome: Outcome, seconds: float) -> None:
         """Raises `OpSuffices` once the op alone has been seen to fail in the same way."""
-        if seconds < LONG_SECONDS or failure.op is None or failure.verdict == "timeout":
+        if seconds < LONG_SECONDS or outcome.op is None or outcome.verdict == "timeout":
             return
-        from mpsrepro.reduce.lab import Lab
-        from mpsrepro.reduce.saved import failing_op_alone
+        from mpsrepro.reduce.op.lifting import lift_op  # NumPy is slow to import
 
-        if repro := failing_op_alone(Lab(self.runner, build, self.options, self.progress), failure):
-            raise OpSuffices(repro, failure.op.name)
+        if lifted := lift_op(self.session.tester(build), Failure(self.program, outcome)):
+            alone = structs.replace(lifted.reduction.as_repro(), torch_hint=self.program.torch_hint)
+            raise OpSuffices(alone, outcome.op.name)
 
-    def consider_earlier_run(self, journal: Journal, repro: Repro, build: Build) -> None:
-        """After `run` has shown the failure, the program need not be run at all."""
-        from mpsrepro.reduce.saved import recorded_failure
-
-        if failure := recorded_failure(journal, repro, build, self.options):
-            self.consider(build, failure, failure.seconds or 0)
+    def consider_earlier_run(self, build: Build) -> None:
+        """The same for a failure that `run` has recorded, so that the program need not be run at all."""
+        if failure := recorded_failure(self.session.tester(build), self.program):
+            self.consider(build, failure.outcome, failure.outcome.seconds or 0)

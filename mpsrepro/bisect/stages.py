@@ -1,15 +1,21 @@
 """Runs the pure search over a list of builds, whichever stage they belong to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import date
 from typing import Protocol
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
-from mpsrepro.bisect.request import Request, StageView
+from mpsrepro.bisect.marking.by_metric import Metric
+from mpsrepro.bisect.request import BisectRequest
 from mpsrepro.bisect.result import Direction, Edge, NoChange, Stage, Tested
-from mpsrepro.bisect.search import Mark, Marks, Preferences, Step, search
-from mpsrepro.builds.spec import short_name
-from mpsrepro.data.build import Build
+from mpsrepro.bisect.search import Mark, Marks, Preferences, SearchStep, search
+from mpsrepro.builds.index import listing
+from mpsrepro.common.versions import public_version
+from mpsrepro.data.build import Build, Sources
+from mpsrepro.data.repro import Repro
+from mpsrepro.session.session import Session
 
 
 class Marker(Protocol):
@@ -23,21 +29,63 @@ class Marker(Protocol):
         """What `run` needs in order to show the answer again."""
 
 
-class Stages:
-    def __init__(self, marker: Marker, request: Request) -> None:
-        self.marker = marker
-        self.request = request
-        self.notes: list[str] = []
-        self.stage: Stage | None = None
+class Listing(Protocol):
+    """Which builds exist, oldest first, as `builds.index.listing` tells it."""
 
-    def narrow(
-        self, stage: Stage, builds: Sequence[Build], direction: Direction, first: Sequence[int] = ()
-    ) -> Edge:
+    def releases(self, sources: Sources, oldest: Version = ...) -> list[Build]: ...
+
+    def listed_nightlies(self, sources: Sources) -> list[Build]: ...
+
+    def nightlies(self, sources: Sources, first: date, last: date) -> list[Build]: ...
+
+    def nightlies_of(self, sources: Sources, series: str) -> list[Build]: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageView:
+    """A stage as it stands, oldest build first."""
+
+    stage: Stage
+    builds: Sequence[Build]
+    marks: Marks
+    trying: Sequence[Build]
+    steps_left: int | None
+    tested: Sequence[Tested]
+    metric: Metric | None
+
+
+@dataclass
+class Stages:
+    """One bisect of one repro, from its first stage to its last."""
+
+    session: Session
+    repro: Repro
+    marker: Marker
+    request: BisectRequest
+    listing: Listing = listing
+    show: Callable[[StageView], None] | None = None
+    notes: list[str] = field(default_factory=list)
+    stage: Stage | None = None
+
+    def __post_init__(self) -> None:
+        session = self.session
+        self.sources = session.options.sources
+        self.width = session.runner.workers
+        """How many builds to test at once."""
+        self._recorded = (
+            {entry.build for entry in session.journal.outcomes(self.repro)} if session.reuse else set()
+        )
+
+    def is_cheap(self, build: Build) -> bool:
+        """Whether its outcome is in the journal, or the build in the store."""
+        return build in self._recorded or self.session.is_stored(build)
+
+    def narrow(self, stage: Stage, builds: Sequence[Build], direction: Direction) -> Edge:
         """Check both ends, then search between them."""
         ends = list(dict.fromkeys([builds[0], builds[-1]]))
         self.announce(stage, builds, ends, [builds[len(builds) // 2]])
         self.marker.marks(ends, False)
-        if edge := self.search(stage, builds, direction, first):
+        if edge := self.search(stage, builds, direction):
             return edge
         raise self._no_change(builds, direction)
 
@@ -46,21 +94,19 @@ class Stages:
         stage: Stage,
         builds: Sequence[Build],
         direction: Direction,
-        first: Sequence[int] = (),
         whole: Sequence[Build] | None = None,
     ) -> Edge | None:
-        """`whole` is the list to show, where `builds` is a part of it."""
+        """Find the change, given the marks so far. `whole` is the list to show, if `builds` is a part."""
         order = 1 if direction == "regression" else -1
         items = builds[::order]
 
-        def on_step(step: Step) -> None:
+        def on_step(step: SearchStep) -> None:
             trying, likely = ([items[i] for i in places] for places in (step.trying, step.likely_next))
             self.announce(stage, whole or builds, trying, likely, step.steps_left)
 
         preferences = Preferences(
-            width=self.request.width,
-            first=[items.index(builds[place]) for place in first],
-            cheap={place for place, build in enumerate(items) if self.request.is_cheap(build)},
+            width=self.width,
+            cheap={place for place, build in enumerate(items) if self.is_cheap(build)},
         )
         found = search(items, self.marker.marks, self.known_marks(items), preferences, on_step)
         self.announce(stage, whole or builds, [])
@@ -87,19 +133,20 @@ class Stages:
         """Show what is about to be tested, and start to fetch what may follow."""
         self.stage = stage
         tested = self.marker.tested()
-        self.request.show(
-            StageView(
-                stage=stage,
-                builds=builds,
-                marks=self.known_marks(builds),
-                trying=trying,
-                steps_left=steps_left,
-                tested=list(tested.values()),
-            )
+        view = StageView(
+            stage=stage,
+            builds=builds,
+            marks=self.known_marks(builds),
+            trying=trying,
+            steps_left=steps_left,
+            tested=list(tested.values()),
+            metric=self.request.metric,
         )
-        for build in likely_next:
-            if build not in tested and not self.request.is_cheap(build):
-                self.request.prefetch(build)
+        if self.show:
+            self.show(view)
+        for build in () if self.request.metric else likely_next:  # an install would be measured too
+            if build not in tested and not self.is_cheap(build):
+                self.session.runner.prefetch(self.session.tester(build).trial(self.repro))
 
     def known_marks(self, builds: Sequence[Build]) -> Marks:
         tested = self.marker.tested()
@@ -107,14 +154,10 @@ class Stages:
 
     def version(self, build: Build) -> Version | None:
         """Without its local label. An installed build tells its version only when it is run."""
-        text = build.version or self.marker.tested()[build].outcome.build.version
-        try:
-            return Version(Version(text or "").public)
-        except InvalidVersion:
-            return None
+        return public_version(build.version or self.marker.tested()[build].outcome.build.version)
 
     def _no_change(self, builds: Sequence[Build], direction: Direction) -> NoChange:
-        span = " to ".join(dict.fromkeys([short_name(builds[0]), short_name(builds[-1])]))
+        span = " to ".join(dict.fromkeys([builds[0].short_name, builds[-1].short_name]))
         seen = set(self.known_marks(builds)) & {"good", "bad"}
         if not seen:
             return NoChange(f"none that was tried ({span}) could be tested")

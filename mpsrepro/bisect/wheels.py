@@ -15,6 +15,7 @@ from mpsrepro.bisect.nightlies import day_of
 from mpsrepro.builds.index.listing import wheels_in
 from mpsrepro.builds.spec import resolve_build
 from mpsrepro.common.errors import InputError
+from mpsrepro.common.versions import public_version
 from mpsrepro.data.build import Build, Sources
 
 Name = TypeVar("Name", str, Version)
@@ -45,7 +46,9 @@ def wheel_named(spec: str, wheels: Sequence[Build]) -> Build | None:
         version = Version(spec)
     except InvalidVersion:
         return None
-    names = [_version(wheel) if version.local else Version(_version(wheel).public) for wheel in wheels]
+    names = [
+        _version(wheel) if version.local else public_version(wheel.version) or version for wheel in wheels
+    ]
     return _among(spec, wheels, names, version)
 
 

@@ -1,1 +1,1 @@
-"""The command line: one file a command, which parses, calls and shows. Nothing else prints."""
+"""The command line. It parses, calls and shows, and nothing else prints."""

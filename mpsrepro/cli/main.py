@@ -3,6 +3,7 @@
 import gc
 import importlib
 import json
+import logging
 import os
 import signal
 import sys
@@ -12,12 +13,12 @@ from typing import NoReturn
 
 import click
 
-from mpsrepro import __version__
+from mpsrepro import JSON_SCHEMA, __version__
+from mpsrepro.cli.options import AFTER_DASHES
 from mpsrepro.common.errors import BuildUnavailable, InputError
 from mpsrepro.common.text import inert
 
 BAD_INPUT, INTERRUPTED, OUR_FAULT = 2, 130, 255
-AFTER_DASHES = "mpsrepro.after_dashes"
 _ECHO_SECONDS = 0.2
 
 # Summaries stand here so that --help imports none of the commands.
@@ -46,6 +47,28 @@ Examples:
 """
 
 
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a live display takes standard error over.
+        print(f"[{record.relativeCreated / 1000:6.2f} s] {inert(self.format(record))}", file=sys.stderr)
+
+
+def _log_everything(ctx: click.Context, param: click.Parameter, is_verbose: bool) -> None:
+    logger = logging.getLogger("mpsrepro")  # only ours: a library's log may hold a password
+    if is_verbose and not logger.handlers:
+        logger.addHandler(_Log())
+        logger.setLevel(logging.DEBUG)
+
+
+_VERBOSE = click.Option(
+    ["-v", "--verbose"],
+    is_flag=True,
+    expose_value=False,
+    callback=_log_everything,
+    help="Log what is run, installed and suppressed.",
+)
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -56,6 +79,8 @@ class Commands(click.Group):
         command: click.Command = importlib.import_module(f"mpsrepro.cli.commands.{cmd_name}").command
         gc.freeze()  # modules live for good, and the collector would spend most of the exit on them
         command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
+        if _VERBOSE not in command.params:
+            command.params.append(_VERBOSE)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -68,7 +93,9 @@ class Commands(click.Group):
         return super().parse_args(ctx, ours)
 
 
-@click.group(cls=Commands, epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands, params=[_VERBOSE], epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="mpsrepro", message="%(prog)s %(version)s")
 def mpsrepro() -> None:
     """Run, bisect, reduce and report bugs in PyTorch's backend for Apple GPUs (MPS)."""
@@ -113,7 +140,7 @@ def main() -> NoReturn:
 
 def _fail(message: str, status: int) -> NoReturn:
     if "--json" in _split_at_dashes(sys.argv)[0]:
-        click.echo(json.dumps({"schema": 1, "error": message}))
+        click.echo(json.dumps({"schema": JSON_SCHEMA, "error": message}))
     click.echo(f"mpsrepro: {' '.join(inert(message).split())}", err=True)
     sys.exit(status)
 

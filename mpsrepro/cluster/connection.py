@@ -14,12 +14,12 @@ from distributed.versions import VersionMismatchWarning
 
 from mpsrepro.cluster.endpoint import Endpoint
 from mpsrepro.cluster.handshake import configure_dask, greet
-from mpsrepro.cluster.job import decode
-from mpsrepro.cluster.member import Card
+from mpsrepro.cluster.member import Member
 from mpsrepro.cluster.packing import Packer
 from mpsrepro.cluster.parcel_store import CHUNK
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.progress import Activity, Progress
+from mpsrepro.data.codec import decode
 from mpsrepro.data.outcome import Machine
 
 _ANSWER_SECONDS = 60
@@ -35,16 +35,18 @@ class Connection:
         self._patience = patience
         self._progress = progress
 
-    def cards(self) -> dict[str, Card]:
-        """By worker address. A worker that `cluster join` did not start has no card, and gets no trials."""
-        cards = self._ask("identity")["cards"]
-        return {address: decode(card, Card) for address, card in cards.items() if card}
+    def members(self) -> dict[str, Member]:
+        """By worker address. A worker that `cluster join` did not start is no member, and gets no trials."""
+        members = self._ask("identity")["members"]
+        return {address: decode(member, Member) for address, member in members.items() if member}
 
-    def wait_for(self, wanted: Callable[[Card], bool], description: str) -> dict[str, Card]:
+    def wait_for(self, wanted: Callable[[Member], bool], description: str) -> dict[str, Member]:
         deadline = time.monotonic() + self._patience
         waiting = Activity(key="cluster", text=f"waiting for {description} to join {self.address}")
         try:
-            while not (found := {address: card for address, card in self.cards().items() if wanted(card)}):
+            while not (
+                found := {address: member for address, member in self.members().items() if wanted(member)}
+            ):
                 if time.monotonic() >= deadline:
                     raise InputError(
                         f"no workers: waited {self._patience:g} s for {description}. "
@@ -58,8 +60,8 @@ class Connection:
 
     def kinds(self, wanted: Callable[[Machine], bool], description: str) -> list[Machine]:
         """Macs first, then the kind with most workers. A tie always falls the same way."""
-        cards = self.wait_for(lambda card: wanted(card.machine), description)
-        counts = Counter(card.machine for card in cards.values())
+        members = self.wait_for(lambda member: wanted(member.machine), description)
+        counts = Counter(member.machine for member in members.values())
         return sorted(counts, key=lambda kind: (kind.system != "macOS", -counts[kind], repr(kind)))
 
     def lost(self) -> InputError:
@@ -75,11 +77,11 @@ class Connection:
             raise self.lost() from error
 
     def _upload(self, digest: str, file: BinaryIO) -> None:
-        if not self._ask("shelf_has", digest=digest):
+        if not self._ask("store_has", digest=digest):
             draft = secrets.token_hex(8)
             while piece := file.read(CHUNK):
-                self._ask("shelf_append", draft=draft, data=piece)
-            self._ask("shelf_commit", draft=draft, digest=digest)
+                self._ask("store_append", draft=draft, data=piece)
+            self._ask("store_commit", draft=draft, digest=digest)
 
 
 @contextmanager

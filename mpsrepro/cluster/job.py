@@ -1,14 +1,6 @@
-"""A trial as it travels. It is JSON, so that controller and worker may have different Pythons."""
+"""What a worker needs besides the trial. All travels as JSON, so the two sides' Pythons may differ."""
 
-import json
-from typing import TypeVar
-
-import msgspec
 from msgspec import Struct
-
-from mpsrepro.data.trial import Trial
-
-T = TypeVar("T")
 
 
 class Parcel(Struct, frozen=True, kw_only=True):
@@ -20,16 +12,8 @@ class Parcel(Struct, frozen=True, kw_only=True):
 
 
 class Job(Struct, frozen=True, kw_only=True):
-    trial: Trial
+    """What travels beside a trial."""
+
     parcels: tuple[Parcel, ...]
     session: str
     """One for each command, which must not inherit what a worker had imported for an earlier one."""
-
-
-def encode(value: Struct) -> bytes:
-    # The standard encoder, since events may hold NaN and output may hold lone surrogates.
-    return json.dumps(msgspec.to_builtins(value)).encode()
-
-
-def decode(data: bytes, as_type: type[T]) -> T:
-    return msgspec.convert(json.loads(data), as_type)

@@ -8,9 +8,9 @@ from msgspec import Struct
 from mpsrepro.data.outcome import Machine
 
 
-class Card(Struct, frozen=True, kw_only=True):
+class Member(Struct, frozen=True, kw_only=True):
     host: str
-    member: str
+    id: str
     """Names this run of `cluster join`, whose address changes if it has to join again."""
     machine: Machine
     platforms: tuple[str, ...]

@@ -40,7 +40,7 @@ class Packer:
         parcels = [self._pack(name, frozenset([Path(name)])) for name in wheels]
         if trial.repro is not self._last_repro:
             self._last_repro = trial.repro
-            self._last_folders = [self._pack_folder(name, trial.repro) for name in _folders_of(trial.repro)]
+            self._last_folders = [self._pack_folder(name, trial.repro) for name in trial.repro.folders]
         return (*parcels, *self._last_folders)
 
     def _pack_folder(self, name: str, repro: Repro) -> Parcel:
@@ -63,10 +63,6 @@ class Packer:
                 self._upload(digest, archive)
             self._digests[top, files] = digest
         return Parcel(digest=self._digests[top, files], path=name, complete=complete)
-
-
-def _folders_of(repro: Repro) -> list[str]:
-    return list(dict.fromkeys(filter(None, [repro.path and os.path.dirname(repro.path), repro.folder])))
 
 
 def top_name(path: str) -> str:

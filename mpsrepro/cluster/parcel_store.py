@@ -11,7 +11,7 @@ CHUNK = 8 << 20
 _KEEP_SECONDS = 24 * 3600
 
 
-class Shelf:
+class ParcelStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 

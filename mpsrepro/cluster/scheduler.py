@@ -1,4 +1,4 @@
-"""dask's scheduler, with no web server, and with a shelf for the files that trials need."""
+"""dask's scheduler, with no web server, and with a store for the files that trials need."""
 
 import asyncio
 import signal
@@ -11,7 +11,7 @@ from distributed import Scheduler, SchedulerPlugin
 
 from mpsrepro.cluster.endpoint import Endpoint
 from mpsrepro.cluster.handshake import configure_dask, our_versions
-from mpsrepro.cluster.parcel_store import Shelf
+from mpsrepro.cluster.parcel_store import ParcelStore
 from mpsrepro.common.errors import InputError
 
 Tell = Callable[[str], None]
@@ -23,8 +23,8 @@ class _Scheduler(Scheduler):
         """dask serves HTTP even with its dashboard off, and asks for no certificate there."""
 
     def identity(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        cards = {address: worker.extra.get("card") for address, worker in self.workers.items()}
-        return super().identity(*args, **kwargs) | {"mpsrepro": our_versions(), "cards": cards}
+        members = {address: worker.extra.get("member") for address, worker in self.workers.items()}
+        return super().identity(*args, **kwargs) | {"mpsrepro": our_versions(), "members": members}
 
 
 class _Announcer(SchedulerPlugin):
@@ -42,10 +42,10 @@ def serve(endpoint: Endpoint, tell: Tell) -> None:
     """Until Ctrl-C or SIGTERM."""
     configure_dask()
     with tempfile.TemporaryDirectory(prefix="mpsrepro-scheduler-") as folder:
-        asyncio.run(_serve(endpoint, Shelf(Path(folder)), tell))
+        asyncio.run(_serve(endpoint, ParcelStore(Path(folder)), tell))
 
 
-async def _serve(endpoint: Endpoint, shelf: Shelf, tell: Tell) -> None:
+async def _serve(endpoint: Endpoint, store: ParcelStore, tell: Tell) -> None:
     scheduler = _Scheduler(
         host=endpoint.host,
         port=endpoint.port,
@@ -55,7 +55,7 @@ async def _serve(endpoint: Endpoint, shelf: Shelf, tell: Tell) -> None:
         plugins=[_Announcer(tell)],
     )
     scheduler.handlers.update(
-        shelf_has=shelf.has, shelf_append=shelf.append, shelf_commit=shelf.commit, shelf_read=shelf.read
+        store_has=store.has, store_append=store.append, store_commit=store.commit, store_read=store.read
     )
     # dask looks for silent workers only once in each time to live, which can double the wait.
     scheduler.periodic_callbacks["worker-ttl"].callback_time = _CHECK_MILLISECONDS

@@ -9,28 +9,29 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from mpsrepro.cluster.job import Job, Parcel, decode, encode
+from mpsrepro.cluster.job import Job, Parcel
 from mpsrepro.cluster.packing import top_name
-from mpsrepro.cluster.parcel_store import Shelf
-from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.trial import Trial
+from mpsrepro.cluster.parcel_store import ParcelStore
+from mpsrepro.data.codec import decode, encode
+from mpsrepro.data.family import Family
+from mpsrepro.data.trial import Reply, Trial
 
 Fetch = Callable[[str, int], bytes]
 """A piece of a parcel, by digest and offset. Empty at its end."""
 
 
-def unpack(parcel: Parcel, shelf: Shelf, fetch: Fetch) -> str:
+def unpack(parcel: Parcel, store: ParcelStore, fetch: Fetch) -> str:
     """This machine's path for `parcel.path`."""
-    if not shelf.has(parcel.digest):
+    if not store.has(parcel.digest):
         draft = secrets.token_hex(8)
-        shelf.path(draft).mkdir()
+        store.path(draft).mkdir()
         with tempfile.TemporaryFile() as archive:
             while piece := fetch(parcel.digest, archive.tell()):
                 archive.write(piece)
             with zipfile.ZipFile(archive) as zipped:
-                zipped.extractall(shelf.path(draft))
-        shelf.commit(draft, parcel.digest)
-    here = shelf.path(parcel.digest) / top_name(parcel.path)
+                zipped.extractall(store.path(draft))
+        store.commit(draft, parcel.digest)
+    here = store.path(parcel.digest) / top_name(parcel.path)
     if not here.exists():
         here.mkdir()  # A folder from which nothing is needed.
     return str(here)
@@ -53,16 +54,20 @@ def with_our_sources(trial: Trial) -> Trial:
     return replace(trial, options=replace(trial.options, sources=sources))
 
 
-def as_the_controller_sees(outcome: Outcome, job: Job, places: dict[str, str]) -> Outcome:
-    text = encode(replace(outcome, files={}))
+def as_the_controller_sees(reply: Reply, job: Job, places: dict[str, str]) -> Reply:
+    """The reply with the controller's paths in place of this machine's."""
+    text = encode(Reply(reply.outcome.without_saved_call(), reply.events))
     for theirs, ours in places.items():
         text = text.replace(_in_json(ours), _in_json(theirs))
-    outcome = replace(decode(text, Outcome), files=outcome.files)
+    moved = decode(text, Reply)
+    outcome = replace(moved.outcome, saved_call=reply.outcome.saved_call)
     if outcome.exception == "FileNotFoundError" and not all(parcel.complete for parcel in job.parcels):
         reason = f"{outcome.message} (workers were sent only the files that the repro names)"
-        return replace(outcome, verdict="skip", family="cluster", message=reason, signature=None, failures=0)
-    return outcome
+        outcome = replace(
+            outcome, verdict="skip", family=Family.CLUSTER, message=reason, signature=None, failures=0
+        )
+    return Reply(outcome, moved.events, reply.files)
 
 
-def _in_json(text: str) -> bytes:
-    return json.dumps(text)[1:-1].encode()
+def _in_json(text: str) -> str:
+    return json.dumps(text)[1:-1]

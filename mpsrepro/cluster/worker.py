@@ -18,11 +18,11 @@ from mpsrepro.builds.environment.interpreter import default_python, inspect
 from mpsrepro.cluster.endpoint import Endpoint
 from mpsrepro.cluster.handshake import Unreachable, configure_dask, greet
 from mpsrepro.cluster.host import Host
-from mpsrepro.cluster.job import encode
-from mpsrepro.cluster.member import Card, resource
-from mpsrepro.cluster.parcel_store import Shelf
+from mpsrepro.cluster.member import Member, resource
+from mpsrepro.cluster.parcel_store import ParcelStore
 from mpsrepro.cluster.scheduler import Tell, until_stopped
 from mpsrepro.data.build import Sources
+from mpsrepro.data.codec import encode
 from mpsrepro.trial.machine import this_machine
 
 _REJOIN_SECONDS = 300
@@ -39,17 +39,17 @@ class _Worker(Worker):
 def join(endpoint: Endpoint, tag: str | None, tell: Tell) -> None:
     """Until Ctrl-C or SIGTERM, or until the scheduler has been gone for some minutes."""
     configure_dask()
-    card = Card(
+    member = Member(
         host=platform.node(),
-        member=secrets.token_hex(8),
+        id=secrets.token_hex(8),
         machine=replace(this_machine(), tag=tag),
         platforms=tuple(platform_tags()),
         torch=_default_torch(),
     )
     with tempfile.TemporaryDirectory(prefix="mpsrepro-worker-") as name:
         folder = Path(name).resolve()
-        (folder / "shelf").mkdir()
-        with closing(Host(card, Shelf(folder / "shelf"))) as host:
+        (folder / "store").mkdir()
+        with closing(Host(member, ParcelStore(folder / "store"))) as host:
             asyncio.run(until_stopped(_stay_joined(endpoint, host, folder, tell)))
 
 
@@ -73,7 +73,7 @@ async def _greet_again(endpoint: Endpoint) -> None:
 
 
 async def _work(endpoint: Endpoint, host: Host, folder: Path, tell: Tell) -> None:
-    card = host.card
+    member = host.member
     worker = _Worker(
         endpoint.address,
         host=endpoint.host if endpoint.is_loopback else None,
@@ -81,8 +81,8 @@ async def _work(endpoint: Endpoint, host: Host, folder: Path, tell: Tell) -> Non
         security=endpoint.security,
         nthreads=1,
         memory_limit=0,
-        resources=dict.fromkeys(map(resource, (card.machine, card.torch, card.member)), 1),
-        startup_information={"card": lambda _: encode(card)},
+        resources=dict.fromkeys(map(resource, (member.machine, member.torch, member.id)), 1),
+        startup_information={"member": lambda _: encode(member)},
         local_directory=str(folder),
         death_timeout=_JOIN_SECONDS,
     )
@@ -92,7 +92,7 @@ async def _work(endpoint: Endpoint, host: Host, folder: Path, tell: Tell) -> Non
         tell(f"joined {endpoint.address} as {worker.address}")
         finished = asyncio.ensure_future(worker.finished())  # type: ignore[no-untyped-call]
         while (await asyncio.wait([finished], timeout=5))[1]:
-            await asyncio.to_thread(host.rest_if_idle)
+            await asyncio.to_thread(host.close_if_idle)
     finally:
         await worker.close(executor_wait=False)
 

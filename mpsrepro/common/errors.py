@@ -1,4 +1,6 @@
-"""Problems that are the user's to fix, named after what went wrong for them."""
+"""Problems that end a command or a trial, named after what went wrong for the user."""
+
+from typing import Any
 
 
 class InputError(Exception):
@@ -7,3 +9,15 @@ class InputError(Exception):
 
 class BuildUnavailable(Exception):
     """A build exists but cannot be had, installed or imported here. Its trials are `skip`."""
+
+
+class ProtocolError(Exception):
+    """The probe sent something that the controller cannot read. That is a bug of ours, and never a result."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a command that had something to show already. `result` is of its usual type."""
+
+    def __init__(self, result: Any) -> None:
+        super().__init__()
+        self.result = result

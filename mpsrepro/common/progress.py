@@ -1,6 +1,4 @@
-"""How slow work tells the command line what it is doing."""
-
-from collections.abc import Callable
+"""How slow work tells its caller what it is doing."""
 
 from msgspec import Struct
 
@@ -15,9 +13,20 @@ class Activity(Struct, frozen=True, kw_only=True):
     finished: bool = False
 
 
-Progress = Callable[[Activity], None]
-"""May be called from any thread."""
+class Progress:
+    """Hears what slow work is doing, from any thread. This one says nothing; the command line's shows it."""
+
+    def __call__(self, activity: Activity) -> None:
+        """An activity began, moved on or finished."""
+
+    def note(self, text: str) -> None:
+        """Something to know now, and not only at the end."""
+
+    def warn(self, text: str) -> None:
+        """The same, for a reason to stop and think."""
+
+    def output(self, stream: str, chunk: bytes) -> None:
+        """What the user's own program just wrote to `stdout` or `stderr`: nothing, at its end."""
 
 
-def no_progress(activity: Activity) -> None:
-    pass
+no_progress = Progress()

@@ -1,4 +1,4 @@
-"""Whether text is Python, for a build that may run a newer Python than this one."""
+"""Read Python source safely, though the build that runs it may have a newer Python than this one."""
 
 import ast
 import re
@@ -8,7 +8,7 @@ import warnings
 NEWER_SYNTAX = re.compile(r"""\b(?i:r?[ft]r?)["']|\b(def|class) \w+\[|\btype \w|\bexcept\b.*,|\blazy \w""")
 
 
-def parse(source: str) -> ast.Module:
+def parse(source: str | bytes) -> ast.Module:
     """Raises SyntaxError and nothing else, and keeps the compiler's warnings for the trial."""
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -17,6 +17,34 @@ def parse(source: str) -> ast.Module:
             raise SyntaxError(str(error)) from error
         except (RecursionError, MemoryError) as error:
             raise SyntaxError("too many nested expressions") from error
+
+
+def parse_or_none(source: str | bytes) -> ast.Module | None:
+    """The tree, or None for text that this Python cannot read, which a build's newer one may."""
+    try:
+        return parse(source)
+    except SyntaxError:
+        return None
+
+
+def statement_at(source: str, line: int | None) -> str | None:
+    """The innermost statement at a line, without its body, in a form that its place does not change."""
+    tree = parse_or_none(source) if line else None
+    holding = [
+        node
+        for node in (ast.walk(tree) if tree else ())
+        if isinstance(node, ast.stmt) and node.lineno <= (line or 0) <= (node.end_lineno or 0)
+    ]
+    return _first_line(holding[-1]) if holding else None
+
+
+def statements_in(*trees: ast.AST) -> set[str]:
+    """Every statement within them, in the form of `statement_at`."""
+    return {_first_line(node) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.stmt)}
+
+
+def _first_line(statement: ast.stmt) -> str:
+    return ast.unparse(statement).partition("\n")[0]
 
 
 def syntax_error(source: str) -> SyntaxError | None:

@@ -1,48 +1,173 @@
-"""The families of failure, and what each one means in plain words."""
+"""The kinds of failure and of skip, what each one means, and the groups that rules ask about."""
 
-from msgspec import Struct
+from enum import StrEnum
+
+from mpsrepro.probe.protocol.events import FindingKind
 
 
-class Recognised(Struct, frozen=True):
-    family: str
-    signature: str
-    """One line that is equal for failures of one kind on any machine."""
-    message: str
-    explanation: str | None = None
-    device_error: bool = False
-    """The device reported it, so it is a failure even if the process went on to exit with 0."""
+class Family(StrEnum):
+    """The values stand in the JSON, and in journals, so none may change."""
+
+    # Native code said why it failed.
+    MPSGRAPH_ASSERT = "mpsgraph-assert"
+    MPSNDARRAY_ASSERT = "mpsndarray-assert"
+    METAL_ASSERT = "metal-assert"
+    C_ASSERT = "c-assert"
+    MLIR_ERROR = "mlir-error"
+    LLVM_ERROR = "llvm-error"
+    COMMAND_BUFFER_ERROR = "command-buffer-error"
+    CUDA_ASSERT = "cuda-assert"
+    NSEXCEPTION = "nsexception"
+    CXX_TERMINATE = "cxx-terminate"
+    OBJC_FORK_SAFETY = "objc-fork-safety"
+    DUPLICATE_OPENMP = "duplicate-openmp"
+    SHADER_COMPILE = "shader-compile"
+
+    # The process died, or was stopped, without a reason.
+    HEAP_CORRUPTION = "heap-corruption"
+    SEGFAULT = "segfault"
+    BUS_ERROR = "bus-error"
+    SIGNAL = "signal"
+    TIMEOUT = "timeout"
+    MEMORY_LIMIT = "memory-limit"
+    EXIT_STATUS = "exit-status"
+
+    # Exceptions.
+    OUT_OF_MEMORY = "out-of-memory"
+    MPS_UNAVAILABLE = "mps-unavailable"
+    NOT_IMPLEMENTED = "not-implemented"
+    FLOAT64 = "float64"
+    PLACEHOLDER_STORAGE = "placeholder-storage"
+    INTERNAL_ASSERT = "internal-assert"
+    CUDA_ERROR = "cuda-error"
+    MISSING_API = "missing-api"
+    ASSERTION = "assertion"
+    EXCEPTION = "exception"
+
+    # Found by watching, or by `--leak`.
+    OP_VALUES = "op-values"
+    OP_SHAPE = "op-shape"
+    OP_DTYPE = "op-dtype"
+    OP_OUTSIDE = "op-outside"
+    OP_INPUT = "op-input"
+    OP_RANDOM = "op-random"
+    PRINTED = "printed"
+    LEAK = "leak"
+
+    # Reasons for a `skip`.
+    BUILD = "build"
+    IMPORT = "import"
+    TOO_OLD = "too-old"
+    SYNTAX = "syntax"
+    NO_DEVICE = "no-device"
+    MISSING_MODULE = "missing-module"
+    SANDBOX = "sandbox"
+    NO_SANDBOX = "no-sandbox"
+    UNREADABLE = "unreadable"
+    INTERRUPTED = "interrupted"
+    WATCHING = "watching"
+    LEAK_UNMEASURED = "leak-unmeasured"
+    CLUSTER = "cluster"
+    INTERNAL = "internal"
 
 
 EXPLANATIONS = {
-    "mpsgraph-assert": "Apple's MPSGraph rejected the graph that PyTorch built or fed, and aborted.",
-    "mpsndarray-assert": "PyTorch described a tensor to Metal with a size or layout that Metal rejects.",
-    "metal-assert": "A check inside Metal failed, and aborted the process before Python could raise.",
-    "c-assert": "A check in native code failed, and aborted the process before Python could raise.",
-    "mlir-error": "Apple's graph compiler rejected an op, usually for operands of mixed dtypes or shapes.",
-    "llvm-error": "A compiler inside the process gave up and aborted it.",
-    "command-buffer-error": "The GPU dropped a batch of work. The process goes on, but results may be wrong.",
-    "cuda-assert": "A check in a CUDA kernel failed, often on an index out of range. It is reported late.",
-    "cuda-error": "CUDA reports errors late, so the cause may be an earlier op.",
-    "nsexception": "Apple's frameworks threw an Objective-C exception, often for a dtype that they lack.",
-    "cxx-terminate": "A C++ exception was thrown where nothing could catch it, so Python never saw it.",
-    "objc-fork-safety": "macOS killed a forked child. Start workers with the spawn method.",
-    "heap-corruption": "Native code damaged the heap. The bad write may lie well before this line.",
-    "duplicate-openmp": "Two packages loaded a copy of OpenMP each. This is a fault of the environment.",
-    "segfault": "Native code touched memory that it does not own.",
-    "bus-error": "Native code touched memory that is misaligned, read-only or no longer mapped.",
-    "shader-compile": "The Metal compiler rejected a shader's source.",
-    "out-of-memory": "An allocation was refused for lack of memory.",
-    "mps-unavailable": "This PyTorch cannot use MPS here: it lacks support, or cannot reach the GPU.",
-    "not-implemented": "This build has no kernel for that op, device or dtype.",
-    "float64": "MPS has no float64 or complex128. Convert to float32 before moving the tensor.",
-    "placeholder-storage": "An MPS op got a tensor that is not on the device. Look for a missing .to('mps').",
-    "internal-assert": "One of PyTorch's own invariants broke. That is a bug in PyTorch, whatever the input.",
-    "missing-api": "The snippet uses a name or argument that this build may not have.",
+    Family.MPSGRAPH_ASSERT: ("Apple's MPSGraph rejected the graph that PyTorch built or fed, and aborted."),
+    Family.MPSNDARRAY_ASSERT: (
+        "PyTorch described a tensor to Metal with a size or layout that Metal rejects."
+    ),
+    Family.METAL_ASSERT: ("A check inside Metal failed, and aborted the process before Python could raise."),
+    Family.C_ASSERT: ("A check in native code failed, and aborted the process before Python could raise."),
+    Family.MLIR_ERROR: (
+        "Apple's graph compiler rejected an op, usually for operands of mixed dtypes or shapes."
+    ),
+    Family.LLVM_ERROR: ("A compiler inside the process gave up and aborted it."),
+    Family.COMMAND_BUFFER_ERROR: (
+        "The GPU dropped a batch of work. The process goes on, but results may be wrong."
+    ),
+    Family.CUDA_ASSERT: (
+        "A check in a CUDA kernel failed, often on an index out of range. It is reported late."
+    ),
+    Family.CUDA_ERROR: ("CUDA reports errors late, so the cause may be an earlier op."),
+    Family.NSEXCEPTION: (
+        "Apple's frameworks threw an Objective-C exception, often for a dtype that they lack."
+    ),
+    Family.CXX_TERMINATE: (
+        "A C++ exception was thrown where nothing could catch it, so Python never saw it."
+    ),
+    Family.OBJC_FORK_SAFETY: ("macOS killed a forked child. Start workers with the spawn method."),
+    Family.HEAP_CORRUPTION: ("Native code damaged the heap. The bad write may lie well before this line."),
+    Family.DUPLICATE_OPENMP: (
+        "Two packages loaded a copy of OpenMP each. This is a fault of the environment."
+    ),
+    Family.SEGFAULT: ("Native code touched memory that it does not own."),
+    Family.BUS_ERROR: ("Native code touched memory that is misaligned, read-only or no longer mapped."),
+    Family.SHADER_COMPILE: ("The Metal compiler rejected a shader's source."),
+    Family.OUT_OF_MEMORY: ("An allocation was refused for lack of memory."),
+    Family.MPS_UNAVAILABLE: ("This PyTorch cannot use MPS here: it lacks support, or cannot reach the GPU."),
+    Family.NOT_IMPLEMENTED: ("This build has no kernel for that op, device or dtype."),
+    Family.FLOAT64: ("MPS has no float64 or complex128. Convert to float32 before moving the tensor."),
+    Family.PLACEHOLDER_STORAGE: (
+        "An MPS op got a tensor that is not on the device. Look for a missing .to('mps')."
+    ),
+    Family.INTERNAL_ASSERT: (
+        "One of PyTorch's own invariants broke. That is a bug in PyTorch, whatever the input."
+    ),
+    Family.MISSING_API: ("The snippet uses a name or argument that this build may not have."),
 }
 
-_LONGEST_SIGNATURE = 240
+CRASHES_WITH_A_REASON = frozenset(
+    {
+        Family.MPSGRAPH_ASSERT,
+        Family.MPSNDARRAY_ASSERT,
+        Family.METAL_ASSERT,
+        Family.C_ASSERT,
+        Family.MLIR_ERROR,
+        Family.LLVM_ERROR,
+        Family.NSEXCEPTION,
+        Family.CXX_TERMINATE,
+        Family.OBJC_FORK_SAFETY,
+        Family.DUPLICATE_OPENMP,
+        Family.COMMAND_BUFFER_ERROR,
+        Family.CUDA_ASSERT,
+    }
+)
+WORDLESS = frozenset(
+    {
+        Family.SEGFAULT,
+        Family.BUS_ERROR,
+        Family.SIGNAL,
+        Family.HEAP_CORRUPTION,
+        Family.TIMEOUT,
+        Family.MEMORY_LIMIT,
+        Family.OUT_OF_MEMORY,
+    }
+)
+"""They come with no words that would tell one cause from another."""
+UNSUPPORTED = frozenset({Family.NOT_IMPLEMENTED, Family.FLOAT64})
+"""The device says, in good order, that it does not do this."""
+LACKS_A_FEATURE = UNSUPPORTED | {Family.MISSING_API}
+"""The build has no such kernel, dtype, function or argument."""
+SET_UP_WRONGLY = frozenset({Family.DUPLICATE_OPENMP, Family.OBJC_FORK_SAFETY})
+RAISED_BY_ANYONE = frozenset({Family.ASSERTION, Family.EXCEPTION, Family.EXIT_STATUS, Family.MISSING_API})
+"""A repro can fail so by itself, with no fault in torch."""
+PYTORCHS_OWN = frozenset(
+    {
+        Family.INTERNAL_ASSERT,
+        Family.MPSGRAPH_ASSERT,
+        Family.MPSNDARRAY_ASSERT,
+        Family.METAL_ASSERT,
+        Family.MLIR_ERROR,
+    }
+)
+"""No input should cause these."""
 
-
-def of_family(family: str, signature: str, message: str, *, device_error: bool = False) -> Recognised:
-    one_line = " ".join(signature.split())[:_LONGEST_SIGNATURE].rstrip()
-    return Recognised(family, one_line, message.strip(), EXPLANATIONS.get(family), device_error)
+WRONG_RESULTS: dict[FindingKind, tuple[Family, str]] = {
+    "values": (Family.OP_VALUES, "wrong values"),
+    "shape": (Family.OP_SHAPE, "wrong shape"),
+    "dtype": (Family.OP_DTYPE, "wrong dtype"),
+    "outside": (Family.OP_OUTSIDE, "writes outside its view"),
+    "input": (Family.OP_INPUT, "changes its input"),
+    "random": (Family.OP_RANDOM, "wrong random values"),
+}
+"""The findings that make a `mismatch`, each with its family and its words."""

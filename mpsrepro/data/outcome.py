@@ -1,12 +1,22 @@
 """What a trial found."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct, structs, to_builtins
 
 from mpsrepro.data.build import BuildInfo
+from mpsrepro.data.family import Family
+from mpsrepro.probe.protocol.calls import CallDescription, Piece, device_of
+from mpsrepro.probe.protocol.device_names import kind_of
+from mpsrepro.probe.protocol.events import FindingKind, FrameData
+from mpsrepro.probe.protocol.layouts import view_of
+from mpsrepro.probe.protocol.op_names import OpName, parse_op
 
 Verdict = Literal["pass", "crash", "mismatch", "error", "timeout", "memory", "leak", "skip"]
+
+_LONGEST_FIRST_LINE = 200
 
 
 class TensorLayout(Struct, frozen=True, kw_only=True):
@@ -15,10 +25,38 @@ class TensorLayout(Struct, frozen=True, kw_only=True):
     stride: tuple[int, ...] | None
     offset: int | None
 
+    @property
+    def traits(self) -> tuple[str, ...]:
+        """What sets it apart from a contiguous tensor, by the names of `LAYOUTS`."""
+        return () if self.stride is None else view_of(self.shape, self.stride, self.offset or 0).traits
+
+    def __str__(self) -> str:
+        text = f"{self.dtype} {list(self.shape)}"
+        return text if self.stride is None else f"{text}, stride {list(self.stride)}, offset {self.offset}"
+
 
 class Op(Struct, frozen=True, kw_only=True):
     name: str
     inputs: tuple[TensorLayout, ...] = ()
+
+    @property
+    def parsed(self) -> OpName:
+        return parse_op(self.name)
+
+
+class SavedCall(Struct, frozen=True, kw_only=True):
+    """The failing call as a watched run saved it, with its inputs as they were before it ran."""
+
+    call: CallDescription
+    saved: list[Piece | None] = []
+    """For each storage, where its values lie in `data`."""
+    data: bytes = b""
+    earlier: list[CallDescription] = []
+    """A bounded choice of the calls that came before, oldest first, without values."""
+
+    @property
+    def device(self) -> str:
+        return device_of(self.call)
 
 
 class Frame(Struct, frozen=True, kw_only=True):
@@ -27,7 +65,11 @@ class Frame(Struct, frozen=True, kw_only=True):
     function: str
 
 
-class Sample(Struct, frozen=True, kw_only=True):
+def frames(sent: Iterable[FrameData]) -> tuple[Frame, ...]:
+    return tuple(Frame(**frame) for frame in sent)
+
+
+class WrongValue(Struct, frozen=True, kw_only=True):
     """One wrong element. Its values are text, since JSON has no NaN."""
 
     index: tuple[int, ...]
@@ -38,8 +80,7 @@ class Sample(Struct, frozen=True, kw_only=True):
 class Finding(Struct, frozen=True, kw_only=True):
     """What watching saw of one op call."""
 
-    kind: str
-    """`values`, `shape`, `dtype`, `outside`, `input`, `random`, `raises`, `late-error`, `leak` or `ended`."""
+    kind: FindingKind
     summary: str
     """Words that follow the op's name."""
     op: Op
@@ -57,7 +98,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     total: int = 0
     region: tuple[tuple[int, int], ...] = ()
     """For each dimension, the range of indices that holds all the wrong elements."""
-    samples: tuple[Sample, ...] = ()
+    samples: tuple[WrongValue, ...] = ()
     misplaced: bool = False
     """The values are right, but in the wrong places."""
     non_finite: int = 0
@@ -103,6 +144,17 @@ class Machine(Struct, frozen=True, kw_only=True):
     tag: str | None = None
     """Given with `cluster join --tag`, to set it apart from machines that are otherwise alike."""
 
+    @property
+    def os_name(self) -> str:
+        return f"macOS {self.os_version}" if self.system == "macOS" else self.os_version
+
+    @property
+    def name(self) -> str:
+        """The kind of machine in one line."""
+        system = self.os_name + (f" ({self.os_build})" if self.os_build else "")
+        parts = [self.tag, self.chip or self.arch, system, "virtual" if self.virtual else None]
+        return ", ".join(filter(None, parts))
+
 
 class Outcome(Struct, frozen=True, kw_only=True):
     repro: str
@@ -119,8 +171,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     stdout: str = ""
     stderr: str = ""
 
-    family: str | None = None
-    """The kind of failure or skip, such as `mpsgraph-assert`, `missing-module` or `sandbox`."""
+    family: Family | None = None
     explanation: str | None = None
     exception: str | None = None
     """The class name of the exception that ended the repro."""
@@ -140,17 +191,67 @@ class Outcome(Struct, frozen=True, kw_only=True):
     growth: Growth | None = None
     """What `--leak` measured."""
 
-    events: tuple[dict[str, Any], ...] = ()
-    """What the probe sent for the policy that asked. Not part of the JSON contract."""
-    files: dict[str, bytes] = {}
-    """What the probe attached. Not part of the JSON contract."""
+    saved_call: SavedCall | None = None
+    """The call behind `op`, for reducing it. Not part of the JSON."""
 
     @property
     def failed(self) -> bool:
         return self.verdict not in ("pass", "skip")
 
+    @property
+    def finding(self) -> Finding | None:
+        """The one behind `op`."""
+        return self.findings[0] if self.op and self.findings else None
+
+    @property
+    def is_on_cpu(self) -> bool:
+        return kind_of(self.device or "cpu") == "cpu"
+
+    @property
+    def was_watched(self) -> bool:
+        """Whether a watched run reached the repro's end."""
+        return self.coverage is not None and self.coverage.gap is None
+
+    @property
+    def found_by_watching(self) -> bool:
+        """Whether a run without watching would have missed the failure."""
+        return self.coverage is not None and self.coverage.found_alone
+
+    @property
+    def first_line(self) -> str:
+        """Of the message, cut to a length that fits in a sentence."""
+        return (self.message or "").strip().partition("\n")[0][:_LONGEST_FIRST_LINE]
+
+    def without_saved_call(self) -> "Outcome":
+        """For keeping many, since a call's values can be large."""
+        return structs.replace(self, saved_call=None)
+
     def to_json(self) -> dict[str, Any]:
         """The contract's `outcome` object."""
-        fields: dict[str, Any] = to_builtins(structs.replace(self, events=(), files={}))
-        del fields["events"], fields["files"]
+        fields: dict[str, Any] = to_builtins(self.without_saved_call())
+        del fields["saved_call"]
         return fields
+
+
+def merge_runs(outcomes: Iterable[Outcome]) -> Outcome:
+    """Repeated runs as one: the commonest failure, else a pass, else a skip. Skips are not counted."""
+    firsts: dict[tuple[str, str | None], Outcome] = {}
+    counts: Counter[tuple[str, str | None]] = Counter()
+    for outcome in outcomes:
+        kind = outcome.verdict, outcome.signature
+        firsts.setdefault(kind, outcome)
+        counts[kind] += 1
+    ranked = sorted(counts, key=lambda kind: (not firsts[kind].failed, kind[0] == "skip", -counts[kind]))
+    chosen = firsts[ranked[0]]
+    others = [
+        f"{counts[kind]} of the runs gave {kind[0]}: {kind[1] or firsts[kind].message}"
+        for kind in ranked[1:]
+        if kind[0] != "pass"
+    ]
+    tested = sum(count for kind, count in counts.items() if kind[0] != "skip")
+    return structs.replace(
+        chosen,
+        runs=tested or counts.total(),
+        failures=sum(count for kind, count in counts.items() if firsts[kind].failed),
+        notes=(*chosen.notes, *others),
+    )

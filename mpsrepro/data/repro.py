@@ -1,5 +1,7 @@
 """What is run: a script, a module or a command."""
 
+import os
+
 from msgspec import Struct
 
 
@@ -43,3 +45,8 @@ class Repro(Struct, frozen=True, kw_only=True):
     """The torch version that the report names: a hint, not a fact."""
     unreadable: str | None = None
     """Why this one of several repros could not be loaded. It is then a `skip`."""
+
+    @property
+    def folders(self) -> list[str]:
+        """Where the files beside it lie."""
+        return list(dict.fromkeys(filter(None, [self.path and os.path.dirname(self.path), self.folder])))

@@ -1,23 +1,19 @@
 """Whose bug it is, from the failure's family, a control run on the CPU and other builds. Runs nothing."""
 
 import re
-from typing import Literal
 
+from mpsrepro.data.family import PYTORCHS_OWN, RAISED_BY_ANYONE, SET_UP_WRONGLY, Family
 from mpsrepro.data.outcome import Outcome
+from mpsrepro.diagnosis.history import Elsewhere
 from mpsrepro.diagnosis.result import Culprit
 from mpsrepro.failure.same import same_failure
-from mpsrepro.probe.devices import kind_of
-from mpsrepro.trial.verdict.watched import was_watched
-
-Elsewhere = Literal["passed-before", "passes", "always-fails", "unknown"]
-"""What other builds of torch do with the repro. With `passes`, only newer ones do."""
+from mpsrepro.probe.protocol.device_names import kind_of
 
 _LIMITS = {
-    "float64": "It has no float64 or complex128.",
-    "not-implemented": "This build has no kernel for that op or dtype.",
-    "out-of-memory": "The device has less memory than the program asks for.",
+    Family.FLOAT64: "It has no float64 or complex128.",
+    Family.NOT_IMPLEMENTED: "This build has no kernel for that op or dtype.",
+    Family.OUT_OF_MEMORY: "The device has less memory than the program asks for.",
 }
-_SET_UP_WRONGLY = {"duplicate-openmp", "objc-fork-safety"}
 # With one device these cannot happen, so a pass on the CPU says nothing.
 _MIXED_DEVICES = re.compile(
     r"Placeholder storage has not been allocated|to be on the same device|must be on the same device"
@@ -25,19 +21,21 @@ _MIXED_DEVICES = re.compile(
     r"|is on (cpu|CPU),? (but )?expected|on the same device as the indexed"
     r"|Expected a '\w+' device type for generator"
 )
-_RAISED_BY_ANYONE = {"assertion", "exception", "exit-status", "missing-api"}
-_PYTORCHS_OWN = {"internal-assert", "mpsgraph-assert", "mpsndarray-assert", "metal-assert", "mlir-error"}
 
 
 def blame(failure: Outcome, control: Outcome | None, elsewhere: Elsewhere) -> tuple[Culprit, str]:
     """`control` is the repro's unwatched run on the CPU, if one was made."""
-    culprit, reason = _on_cpu(failure) if is_on_cpu(failure) else _on_accelerator(failure, control)
+    culprit, reason = _on_cpu(failure) if failure.is_on_cpu else _on_accelerator(failure, control)
     passes_elsewhere = elsewhere in ("passed-before", "passes")
     if culprit == "unclear" and passes_elsewhere:
         return "pytorch", "It passes on another build of torch."
     if culprit == "mps-limit" and elsewhere == "passed-before":
         return "pytorch", "MPS could do it on an older build of torch."
-    if culprit == "program" and passes_elsewhere and failure.family not in ("missing-api", *_SET_UP_WRONGLY):
+    if (
+        culprit == "program"
+        and passes_elsewhere
+        and failure.family not in (Family.MISSING_API, *SET_UP_WRONGLY)
+    ):
         return "unclear", f"{reason} But it passes on another build, so torch changed, on purpose or not."
     only_on_mps = kind_of(failure.device or "") == "mps" and not (control and same_failure(failure, control))
     if culprit == "pytorch" and elsewhere == "always-fails" and only_on_mps:
@@ -48,14 +46,10 @@ def blame(failure: Outcome, control: Outcome | None, elsewhere: Elsewhere) -> tu
     return culprit, reason
 
 
-def is_on_cpu(outcome: Outcome) -> bool:
-    return kind_of(outcome.device or "cpu") == "cpu"
-
-
 def _on_cpu(failure: Outcome) -> tuple[Culprit, str]:
     if _is_shown_wrong(failure):
         return "pytorch", "The op disagrees with itself on dense copies of its inputs."
-    if failure.family == "internal-assert" or (failure.verdict == "crash" and failure.op):
+    if failure.family == Family.INTERNAL_ASSERT or (failure.verdict == "crash" and failure.op):
         return "pytorch", "PyTorch breaks down on the CPU, where at worst it should raise a clear error."
     if failure.verdict == "error":
         return "program", "It fails on the CPU, with no accelerator involved."
@@ -65,7 +59,7 @@ def _on_cpu(failure: Outcome) -> tuple[Culprit, str]:
 def _on_accelerator(failure: Outcome, control: Outcome | None) -> tuple[Culprit, str]:
     if _is_shown_wrong(failure):
         return "pytorch", "Given the same inputs, the op gives another result on the CPU."
-    if failure.family in _SET_UP_WRONGLY:
+    if failure.family in SET_UP_WRONGLY:
         return "program", failure.explanation or ""
     if failure.verdict == "error" and _MIXED_DEVICES.search(failure.message or ""):
         return "program", "It uses a tensor on one device where one on another is needed."
@@ -75,33 +69,33 @@ def _on_accelerator(failure: Outcome, control: Outcome | None) -> tuple[Culprit,
         return "mps-limit", _LIMITS[failure.family]
     if control and (control.verdict == "pass" or _gets_further(failure, control)):
         return _device_only(failure, control)
-    if failure.family in _PYTORCHS_OWN:
+    if failure.family in PYTORCHS_OWN:
         return "pytorch", "No input should make PyTorch fail an assertion in native code."
-    if failure.op and failure.findings and failure.findings[0].kind == "raises":
+    if failure.finding and failure.finding.kind == "raises":
         return "pytorch", "Given the same inputs, the op works on the CPU."
-    ended = f"ended in {control.verdict}: {_first_line(control)}" if control else "was not made"
+    ended = f"ended in {control.verdict}: {control.first_line.rstrip('.')}" if control else "was not made"
     return "unclear", f"The control run on the CPU {ended}."
 
 
 def _shared_with_cpu(failure: Outcome, control: Outcome) -> tuple[Culprit, str]:
-    if control.family == "internal-assert" or (control.verdict == "crash" and failure.op):
+    if control.family == Family.INTERNAL_ASSERT or (control.verdict == "crash" and failure.op):
         return "pytorch", "It breaks down on the CPU too, so the bug is not the device's."
     if control.verdict == failure.verdict:
         return "program", "It fails on the CPU too."
     return "program", (
-        f"It fails on the CPU too, at the same line: {_first_line(control)}. "
+        f"It fails on the CPU too, at the same line: {control.first_line.rstrip('.')}. "
         "The device should give that error as well."
     )
 
 
 def _device_only(failure: Outcome, control: Outcome) -> tuple[Culprit, str]:
     there = "It passes on the CPU" if control.verdict == "pass" else "On the CPU it gets past that line"
-    if failure.op is None and was_watched(failure) and failure.family in _RAISED_BY_ANYONE:
+    if failure.op is None and failure.was_watched and failure.family in RAISED_BY_ANYONE:
         return "unclear", (
             f"{there}, but no op was seen to go wrong. Its own check may be too strict, "
             "or may count on equal random numbers on both devices."
         )
-    if failure.family == "memory-limit":
+    if failure.family == Family.MEMORY_LIMIT:
         return "unclear", f"{there}, but a device's buffers count towards --memory too."
     return "pytorch", f"{there}."
 
@@ -115,13 +109,13 @@ def _fails_there_too(failure: Outcome, control: Outcome) -> bool:
         return failure.verdict == "timeout" and failure.op is None
     if same_failure(failure, control) and failure.signature == control.signature:
         return True
-    rejects_the_call = control.verdict == "error" and control.family != "not-implemented"
+    rejects_the_call = control.verdict == "error" and control.family != Family.NOT_IMPLEMENTED
     return _same_place(failure, control) and (rejects_the_call or same_failure(failure, control))
 
 
 def _same_place(failure: Outcome, control: Outcome) -> bool:
     """Not by the repro's line: all of a program runs within its one call of `main()`."""
-    frames = [*failure.stack, *(failure.findings[0].stack if failure.op and failure.findings else ())]
+    frames = [*failure.stack, *(failure.finding.stack if failure.finding else ())]
     places = {(frame.function, frame.line) for frame in frames}
     return any((frame.function, frame.line) in places for frame in control.stack[-1:])
 
@@ -133,7 +127,3 @@ def _gets_further(failure: Outcome, control: Outcome) -> bool:
         for outcome in (failure, control)
     ]
     return control.failed and lines[0] is not None and lines[1] is not None and lines[1] > lines[0]
-
-
-def _first_line(outcome: Outcome) -> str:
-    return (outcome.message or "").partition("\n")[0][:200].rstrip(".")

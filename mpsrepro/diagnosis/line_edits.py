@@ -2,9 +2,10 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+from mpsrepro.common.syntax import parse_or_none
 
 _DOUBLE = re.compile(r"(?<=\.)(float64|double)\b")
 _NARROWER = {"float64": "float32", "double": "float"}
@@ -13,7 +14,7 @@ _STAND_ALONE = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
 _CHECKS = re.compile(r"print|assert\w*|allclose|equal")
 
 
-class Edit(NamedTuple):
+class LineEdit(NamedTuple):
     source: str
     statement: str
     """The changed lines."""
@@ -29,11 +30,8 @@ class EditableStatement:
 
     @classmethod
     def at(cls, source: str, line: int) -> "EditableStatement | None":
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                nodes = list(ast.walk(ast.parse(source)))
-        except (SyntaxError, ValueError, RecursionError):
-            return None
+        tree = parse_or_none(source)
+        nodes = list(ast.walk(tree)) if tree else []
         modules = {(n.asname or n.name).partition(".")[0] for n in nodes if isinstance(n, ast.alias)}
         for node in nodes:
             is_simple = isinstance(node, ast.stmt) and not hasattr(node, "body")
@@ -41,7 +39,7 @@ class EditableStatement:
                 return cls(source, node, modules)
         return None
 
-    def with_method(self, method: str, op: str) -> Iterator[Edit]:
+    def with_method(self, method: str, op: str) -> Iterator[LineEdit]:
         """`.method()` on each operand of the calls that are named like `op`, or else of any call."""
         nodes = [node for node in ast.walk(self._node) if isinstance(node, ast.Call | ast.BinOp)]
         named = [node for node in nodes if _called(node).strip("_") == op]
@@ -51,7 +49,7 @@ class EditableStatement:
             if len(operands) > 1:
                 yield self._edited(operands, method)
 
-    def in_single_precision(self) -> Iterator[Edit]:
+    def in_single_precision(self) -> Iterator[LineEdit]:
         before = b"".join(self._lines[self._span]).decode()
         after = _DOUBLE.sub(lambda name: _NARROWER[name[0]], before)
         if after != before:
@@ -74,7 +72,7 @@ class EditableStatement:
             node = node.value
         return isinstance(node, ast.Name) and node.id in self._modules
 
-    def _edited(self, operands: Sequence[ast.expr], method: str) -> Edit:
+    def _edited(self, operands: Sequence[ast.expr], method: str) -> LineEdit:
         insertions = []
         for operand in operands:
             opening, closing = ("", "") if isinstance(operand, _STAND_ALONE) else "()"
@@ -86,10 +84,10 @@ class EditableStatement:
             lines[row] = lines[row][:column] + text.encode() + lines[row][column:]
         return self._replaced(lines)
 
-    def _replaced(self, statement: list[bytes]) -> Edit:
+    def _replaced(self, statement: list[bytes]) -> LineEdit:
         lines = list(self._lines)
         lines[self._span] = statement
-        return Edit(b"".join(lines).decode(), b"".join(statement).decode().strip())
+        return LineEdit(b"".join(lines).decode(), b"".join(statement).decode().strip())
 
 
 def _called(node: ast.Call | ast.BinOp) -> str:

@@ -1,47 +1,65 @@
 """Make the runs that a diagnosis rests on."""
 
-from dataclasses import replace
-
 from msgspec import structs
 
+from mpsrepro.bisect.result import Bisected
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.repro import Repro
-from mpsrepro.diagnosis.blame import blame, is_on_cpu
-from mpsrepro.diagnosis.history import History
+from mpsrepro.diagnosis.blame import blame
+from mpsrepro.diagnosis.history import History, settle_history
 from mpsrepro.diagnosis.result import Diagnosis, Workaround
 from mpsrepro.diagnosis.workarounds import find_workaround
-from mpsrepro.reduce.lab import Lab
+from mpsrepro.failure.failure import Failure
+from mpsrepro.session.session import Session, Tester
 
 PATIENCE = 20.0
 """Seconds for each run: an hour of training is not repeated on the CPU."""
 
 
-def diagnose(lab: Lab, repro: Repro, failure: Outcome, history: History) -> Diagnosis:
-    """With `--watch-once` the repro is not run again, and only what is known already counts."""
-    timeout = min(PATIENCE, lab.options.timeout or PATIENCE)
-    lab = replace(lab, options=structs.replace(lab.options, timeout=timeout))
-    quiet, control = structs.replace(repro, is_program=False), None
-    if not is_on_cpu(failure) and lab.options.watch != "only":
-        lab.say("the control run on the CPU")
-        control = lab.run(lab.trial(quiet, device="cpu", watch="off"))
-    kind, reason = blame(failure, _if_telling(control, failure, timeout), history.elsewhere)
+def diagnose(tester: Tester, failure: Failure) -> tuple[Diagnosis, History]:
+    """Whose bug it is and what helps. With `--watch-once` the repro is not run again."""
+    failure, history = settle_history(tester, failure)
+    hurried = tester.with_options(timeout=min(PATIENCE, tester.options.timeout or PATIENCE))
+    on_cpu = hurried.with_options(device="cpu", watch="off")
+    control = None
+    if not failure.outcome.is_on_cpu and tester.options.watch != "only":
+        control = _control_run(on_cpu, failure)
+    kind, reason = blame(failure.outcome, control, history.elsewhere)
+    if control and control.verdict == "pass" and kind == "pytorch" and failure.outcome.op is None:
+        # Nothing else ties it to the device, so one lucky pass on the CPU must not.
+        failure = failure.measured(hurried)
+        if failure.rate.is_flaky and not failure.is_absent(on_cpu):
+            control = None
+            kind, reason = blame(failure.outcome, None, history.elsewhere)
+            reason = (
+                reason
+                if kind == "pytorch"
+                else "It fails now and then, and the CPU was not seen to be free of that."
+            )
     workarounds = [_passing_version(history)]
-    is_steady = failure.failures == failure.runs  # or else a try could pass by chance
-    if control and control.verdict == "pass" and is_steady and kind != "program":
-        lab.say("trying workarounds")
-        workarounds.insert(0, find_workaround(lab, quiet, failure))
-    return Diagnosis(kind=kind, reason=reason, workarounds=tuple(filter(None, workarounds)))
+    if control and control.verdict == "pass" and kind != "program":
+        workarounds.insert(0, find_workaround(hurried, failure))
+    return Diagnosis(kind=kind, reason=reason, workarounds=tuple(filter(None, workarounds))), history
 
 
-def _if_telling(control: Outcome | None, failure: Outcome, timeout: float) -> Outcome | None:
-    """A control that had less time than the repro had cannot show that it hangs there too."""
-    was_cut_short = control is not None and control.verdict == "timeout" and timeout == PATIENCE
-    return None if was_cut_short and failure.verdict == "timeout" else control
+def diagnose_bisect(session: Session, bisected: Bisected) -> Diagnosis | None:
+    """A diagnosis where no build passes. A change between two builds says by itself whose bug it is."""
+    bad = next((each for each in bisected.answer.tested if each.mark == "bad" and each.outcome.failed), None)
+    if bisected.answer.status != "always-fails" or bad is None:
+        return None
+    return diagnose(session.tester(bad.build), Failure(bisected.searched, bad.outcome))[0]
+
+
+def _control_run(on_cpu: Tester, failure: Failure) -> Outcome | None:
+    """None where it tells nothing: with less time than the repro had, it cannot show that it hangs too."""
+    on_cpu.say("the control run on the CPU")
+    control = on_cpu.run(structs.replace(failure.repro, is_program=False))
+    was_cut_short = control.verdict == "timeout" and on_cpu.options.timeout == PATIENCE
+    return None if was_cut_short and failure.outcome.verdict == "timeout" else control
 
 
 def _passing_version(history: History) -> Workaround | None:
-    """A release for choice, and the newest."""
-    failing = {tried.name for tried in history.having("fails")}
-    passing = [tried for tried in history.having("passes") if tried.name not in failing]
-    best = max(passing, key=lambda tried: (not tried.version.is_prerelease, tried.version), default=None)
+    """Advice to use a build that passes: a release for choice, and the newest."""
+    failing = {each.name for each in history.having("shown")}
+    passing = [each for each in history.having("absent") if each.name not in failing]
+    best = max(passing, key=lambda each: (not each.version.is_prerelease, each.version), default=None)
     return Workaround(kind="version", advice=f"Use torch {best.name}") if best else None

@@ -3,17 +3,17 @@
 import time
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import NamedTuple
 
 from msgspec import structs
 
-from mpsrepro.data.outcome import Op, Outcome
+from mpsrepro.data.family import Family
+from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Trial
-from mpsrepro.diagnosis.line_edits import Edit, EditableStatement
+from mpsrepro.diagnosis.line_edits import EditableStatement, LineEdit
 from mpsrepro.diagnosis.result import Workaround
-from mpsrepro.probe.protocol.layouts import view_of
-from mpsrepro.reduce.lab import Lab
-from mpsrepro.trial.verdict.watched import was_watched
+from mpsrepro.failure.failure import Failure
+from mpsrepro.session.session import Tester
 
 FALLBACK = "PYTORCH_ENABLE_MPS_FALLBACK"
 _MOST_EDITS_OF_A_KIND = 4
@@ -21,33 +21,48 @@ _SECONDS_FOR_ALL = 20.0
 """Each try runs the whole program, while the user waits for a verdict that is known already."""
 
 
-def find_workaround(lab: Lab, repro: Repro, failure: Outcome) -> Workaround | None:
-    """The tries are watched, so that one which only trades the failure for wrong values is not offered."""
+class _Try(NamedTuple):
+    workaround: Workaround
+    tester: Tester
+    repro: Repro
+
+
+def find_workaround(tester: Tester, failure: Failure) -> Workaround | None:
+    """The first that passes as often as the failure's rate demands. None is tried for a flaky failure."""
     deadline = time.monotonic() + _SECONDS_FOR_ALL
-    for workaround, trial in chain(_fallback(lab, repro, failure), _edits(lab, repro, failure)):
-        outcome = lab.run(trial)
-        if outcome.verdict == "pass" and (was_watched(outcome) or not was_watched(failure)):
-            return workaround
-        if time.monotonic() > deadline:
+    quiet, outcome = structs.replace(failure.repro, is_program=False), failure.outcome
+    for workaround, changed, repro in chain(
+        _fallback(tester, quiet, outcome), _edits(tester, quiet, outcome)
+    ):
+        if failure.rate.is_flaky or time.monotonic() > deadline:
             break
+        tester.say("trying workarounds")
+        # Watched, so that one which only trades the failure for wrong values is not offered.
+        first = changed.run(repro)
+        if first.verdict == "pass" and (first.was_watched or not outcome.was_watched):
+            failure = failure.measured(tester)
+            if not failure.rate.is_flaky and failure.is_absent(changed, repro):
+                return workaround
     return None
 
 
-def _fallback(lab: Lab, repro: Repro, failure: Outcome) -> Iterator[tuple[Workaround, Trial]]:
-    if failure.family == "not-implemented" and failure.settings.get(FALLBACK) != "1":
+def _fallback(tester: Tester, repro: Repro, failure: Outcome) -> Iterator[_Try]:
+    if failure.family == Family.NOT_IMPLEMENTED and failure.settings.get(FALLBACK) != "1":
         advice = "Let missing kernels run on the CPU, by setting this before Python starts"
         workaround = Workaround(kind="fallback", advice=advice, code=f"{FALLBACK}=1")
-        yield workaround, lab.trial(repro, env=lab.options.env | {FALLBACK: "1"})
+        yield _Try(workaround, tester.with_options(env=tester.options.env | {FALLBACK: "1"}), repro)
 
 
-def _edits(lab: Lab, repro: Repro, failure: Outcome) -> Iterator[tuple[Workaround, Trial]]:
-    line = failure.findings[0].line if failure.op and failure.findings else failure.line
+def _edits(tester: Tester, repro: Repro, failure: Outcome) -> Iterator[_Try]:
+    line = failure.finding.line if failure.finding else failure.line
     statement = EditableStatement.at(repro.source, line) if line else None
     if statement is None:
         return
     for method in _methods(failure):
-        edits: Iterator[Edit] = statement.with_method(method, short_name(failure.op) if failure.op else "")
-        if failure.family == "float64":
+        edits: Iterator[LineEdit] = statement.with_method(
+            method, failure.op.parsed.plain if failure.op else ""
+        )
+        if failure.family == Family.FLOAT64:
             edits = chain(statement.in_single_precision(), edits)
         for edit in islice(edits, _MOST_EDITS_OF_A_KIND):
             if method == "contiguous":
@@ -55,24 +70,12 @@ def _edits(lab: Lab, repro: Repro, failure: Outcome) -> Iterator[tuple[Workaroun
                 workaround = Workaround(kind="contiguous", advice=advice, code=edit.statement)
             else:
                 workaround = Workaround(kind="cast", advice=f"Cast at line {line}", code=edit.statement)
-            yield workaround, lab.trial(structs.replace(repro, source=edit.source))
+            yield _Try(workaround, tester, structs.replace(repro, source=edit.source))
 
 
 def _methods(failure: Outcome) -> Iterator[str]:
     inputs = failure.op.inputs if failure.op else ()
-    traits = {
-        trait
-        for each in inputs
-        if each.stride is not None
-        for trait in view_of(each.shape, each.stride, each.offset or 0).traits
-    }
-    if traits:
+    if any(each.traits for each in inputs):
         yield "contiguous"
-    if failure.family == "float64" or any(each.dtype not in ("float32", "complex64") for each in inputs):
+    if failure.family == Family.FLOAT64 or any(each.dtype not in ("float32", "complex64") for each in inputs):
         yield "float"
-
-
-def short_name(op: Op) -> str:
-    """`aten._softmax.default` is `softmax`."""
-    namespace, *names = op.name.replace("::", ".").split(".")
-    return (names[0] if names else namespace).strip("_")

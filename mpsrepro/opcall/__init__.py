@@ -1,1 +1,1 @@
-"""Op calls, written out as a script that needs only torch."""
+"""An op call on the controller's side: decoded from its description, edited, and written as a script."""

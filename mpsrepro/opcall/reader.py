@@ -1,202 +1,154 @@
-"""The failing call as a watched run saved it, and the calls that a script could make of it."""
+"""From a described call to the calls that a script could make in order to reach it."""
 
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import count
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
 import numpy as np
-from msgspec import Meta, Struct, structs
+from msgspec import structs
 from numpy.typing import NDArray
 
-from mpsrepro.data.outcome import Outcome
-from mpsrepro.opcall.script import DEVICE, REQUIRED, Argument, Code, Gradient, Operand, Returns, ScriptCall
+from mpsrepro.opcall.description import (
+    DecodedCall,
+    DeviceName,
+    Opaque,
+    RandomGenerator,
+    Tensor,
+    TorchConstant,
+    Value,
+    decode_call,
+    decode_value,
+)
+from mpsrepro.opcall.script import DEVICE, REQUIRED, Argument, Code, Gradient, Operand, ScriptCall
 from mpsrepro.opcall.values import numpy_dtype
 from mpsrepro.opcall.views import padded
+from mpsrepro.probe.protocol.calls import CallDescription, Piece
 from mpsrepro.probe.protocol.layouts import contiguous, view_of
-from mpsrepro.trial.verdict import watch_log
-from mpsrepro.trial.verdict.watch_log import CALL_VALUES, FAILING_CALL, Piece, sent
-
-# The repro can write to the channel, and these names go into a script.
-Name = Annotated[str, Meta(pattern=r"\A\w+(:\d+)?\Z")]
-Count = Annotated[int, Meta(ge=0, le=sys.maxsize)]
+from mpsrepro.probe.protocol.tasks import Parameter, Spelling, Study
 
 
-class FailingCall(Struct, frozen=True, kw_only=True):
-    """In the formats of `probe/calls.py`."""
-
-    call: dict[str, Any]
-    saved: list[Any] = []
-    data: bytes = b""
-    earlier: list[dict[str, Any]] = []
-
-    @classmethod
-    def of(cls, outcome: Outcome) -> "FailingCall | None":
-        found = next(sent(outcome, FAILING_CALL, cls), None)
-        return found and structs.replace(found, data=outcome.files.get(CALL_VALUES, b""))
-
-    @property
-    def device(self) -> str:
-        """The accelerator that the call involves, or else `cpu`."""
-        names = [*_device_names(self.call.get("storages")), *_device_names(self.call.get("kwargs"))]
-        return next((name for name in names if name != "cpu"), "cpu")
-
-
-class _Parameter(Struct):
-    name: str
-    source: list[str]
-    keyword: bool
-    written: bool
-    default: Any = REQUIRED
-    value: str | bool | None = None
-    shape_from: str | None = None
-    choices: list[str] = []
-
-
-class _Spelling(Struct):
-    function: str
-    returns: Returns
-    parameters: list[_Parameter]
-    gradient_from: str | None = None
-
-
-class Study(Struct, kw_only=True):
-    """What `probe/kinds/study.py` says of an op. The last spelling is the op's own."""
-
-    op: str
-    parameters: list[str]
-    written: list[str]
-    is_view: bool
-    is_pointwise: bool = False
-    spellings: list[_Spelling]
-
-
-class _Tensor(Struct, frozen=True):
-    dtype: Name
-    shape: tuple[Count, ...]
-    stride: tuple[Count, ...]
-    offset: Count
-    device: Name
-    storage: Count
-    conj: bool = False
-    neg: bool = False
-
-
-class _Storage(Struct):
-    bytes: Count
+class _NotWritable(Exception):
+    """A script cannot make one of the call's arguments."""
 
 
 class CallReader:
     """Turns descriptions into calls whose operands all have keys of their own."""
 
     def __init__(self, studies: Sequence[Study], device: str) -> None:
-        self._studies = {study.op: study for study in studies}
+        self._studies = {study["op"]: study for study in studies}
         self._device = device
         self._keys = count()
 
     def spellings(
-        self, description: dict[str, Any], saved: Sequence[Any] = (), data: bytes = b""
+        self, description: CallDescription, saved: Sequence[Piece | None] = (), data: bytes = b""
     ) -> list[ScriptCall]:
-        """The most usual first. None at all for a library's op, or for a sparse tensor."""
-        with suppress(ValueError, LookupError):
-            call = msgspec.convert(description, watch_log.Call)
-            study = self._studies[call.op]
-            values = _Values(call, saved, data, self._device, self._keys)
-            given = dict(zip(study.parameters, call.args, strict=False)) | call.kwargs
-            defaults = {each.name: each.default for each in study.spellings[-1].parameters}
-            named = {
-                name: values.read(value, name in study.written) for name, value in (defaults | given).items()
+        """The ways to write the call, most usual first. None for a library's op, or a sparse tensor."""
+        call, study = decode_call(description), self._studies.get(description["op"])
+        if study is None:
+            return []
+        values = _Values(call, saved, data, self._device, self._keys)
+        defaults = {each["name"]: values.default_of(each) for each in study["spellings"][-1]["parameters"]}
+        given = dict(zip(study["parameters"], call.args, strict=False)) | call.kwargs
+        try:
+            named = defaults | {
+                name: values.read(each, name in study["written"]) for name, each in given.items()
             }
-            return [found for each in study.spellings for found in _spelt(study, each, named, values)]
-        return []
+        except _NotWritable:
+            return []
+        return [found for each in study["spellings"] for found in _spelt(study, each, named, values)]
 
 
 def _spelt(
-    study: Study, spelling: _Spelling, named: dict[str, Any], values: "_Values"
+    study: Study, spelling: Spelling, named: dict[str, Any], values: "_Values"
 ) -> Iterator[ScriptCall]:
-    def argument(parameter: _Parameter) -> Argument:
-        default, given = values.read(parameter.default), [named[name] for name in parameter.source]
+    upstream = spelling["gradient_from"]
+
+    def argument(parameter: Parameter) -> Argument:
+        default, given = values.default_of(parameter), [named[name] for name in parameter["source"]]
         value = given if len(given) > 1 else given[0] if given else default
-        if parameter.value is not None:
-            value = parameter.value
-        elif parameter.shape_from and spelling.gradient_from:
-            value = values.input_of(named[spelling.gradient_from], named[parameter.shape_from])
-        elif parameter.choices and isinstance(value, int):
-            value = parameter.choices[value]
-        written = not set(parameter.source).isdisjoint(study.written)
+        if "value" in parameter:
+            value = parameter["value"]
+        elif "shape_from" in parameter and upstream:
+            value = values.input_of(named[upstream], named[parameter["shape_from"]])
+        elif isinstance(value, int) and value in range(len(parameter.get("choices", []))):
+            value = parameter["choices"][value]
+        written = not set(parameter["source"]).isdisjoint(study["written"])
         return Argument(
-            name=parameter.name, value=value, default=default, keyword=parameter.keyword, written=written
+            name=parameter["name"],
+            value=value,
+            default=default,
+            keyword=parameter["keyword"],
+            written=written,
         )
 
-    arguments = tuple(map(argument, spelling.parameters))
     call = ScriptCall(
-        op=study.op,
-        function=spelling.function,
-        arguments=arguments,
-        returns=spelling.returns,
-        is_view=study.is_view,
-        is_pointwise=study.is_pointwise,
+        op=study["op"],
+        function=spelling["function"],
+        arguments=tuple(map(argument, spelling["parameters"])),
+        returns=spelling["returns"],
+        is_view=study["is_view"],
+        is_pointwise=study["is_pointwise"],
     )
-    if spelling.gradient_from is None:
+    if upstream is None:
         yield call
         return
     for name, operand in call.operands():
         if operand.is_inexact:
-            yield structs.replace(call, gradient=Gradient(name, named[spelling.gradient_from]))
+            yield structs.replace(call, gradient=Gradient(name, named[upstream]))
 
 
 class _Values:
     """The arguments of one call."""
 
     def __init__(
-        self, call: watch_log.Call, saved: Sequence[Any], data: bytes, device: str, keys: Iterator[int]
+        self, call: DecodedCall, saved: Sequence[Piece | None], data: bytes, device: str, keys: Iterator[int]
     ) -> None:
-        self._storages = msgspec.convert(call.storages, list[_Storage])
-        self._saved = msgspec.convert(saved, list[Piece | None])
+        self._storage_bytes, self._saved = call.storage_bytes, saved
         self._data, self._device, self._keys = data, device, keys
-        self._operands: dict[_Tensor, Operand] = {}
+        self._operands: dict[Tensor, Operand] = {}
         self._owners: dict[tuple[int, str], int] = {}
 
-    def read(self, value: Any, written: bool = False) -> Any:
+    def read(self, value: Value, written: bool = False) -> Any:
         match value:
             case list():
                 return [self.read(item, written) for item in value]
-            case {"type": "tensor"}:
-                tensor = msgspec.convert(value, _Tensor)
-                if tensor not in self._operands:
-                    self._operands[tensor] = self._operand(tensor, written)
-                return self._operands[tensor]
-            case {"type": "float", "value": str(text)}:
-                return float(text)
-            case {"type": "complex", "real": real, "imag": imag}:
-                return complex(*msgspec.convert(self.read([real, imag]), list[float]))
-            case {"type": "device", "name": name}:
-                return DEVICE if name == self._device else str(name)
-            case {"type": "dtype" | "layout" | "memory_format", "name": name}:
-                return Code(f"torch.{msgspec.convert(name, Name)}")
-            case {"type": "generator"}:
+            case Tensor():
+                if value not in self._operands:
+                    self._operands[value] = self._operand(value, written)
+                return self._operands[value]
+            case DeviceName(name):
+                return DEVICE if name == self._device else name
+            case TorchConstant(name):
+                return Code(f"torch.{name}")
+            case RandomGenerator():
                 return None
-            case dict():
-                raise ValueError("a script cannot make this argument")
+            case Opaque():
+                raise _NotWritable
         return value
+
+    def default_of(self, parameter: Parameter) -> Any:
+        """One that a script cannot write is as good as none."""
+        default = decode_value(parameter.get("default"))
+        return REQUIRED if "default" not in parameter or isinstance(default, Opaque) else self.read(default)
 
     def input_of(self, gradient: Operand, size: Any) -> Operand:
         """For a linear op, whose gradient needs only the input's size, or an embedding's number of rows."""
         shape = size if isinstance(size, list) else [size, gradient.view.shape[-1]]
-        key, view = next(self._keys), contiguous(msgspec.convert(shape, list[Count]))
-        return Operand(key=key, storage=key, dtype=gradient.dtype, view=view)
+        key = next(self._keys)
+        return Operand(key=key, storage=key, dtype=gradient.dtype, view=contiguous(shape))
 
-    def _operand(self, tensor: _Tensor, written: bool) -> Operand:
-        key, view = next(self._keys), view_of(tensor.shape, tensor.stride, tensor.offset)
-        data, held = self._values(tensor), numpy_dtype(tensor.dtype)
+    def _operand(self, tensor: Tensor, written: bool) -> Operand:
+        storage, stride, offset = tensor.storage, tensor.stride, tensor.offset
+        if storage is None or stride is None or offset is None:
+            raise _NotWritable
+        key, view, held = next(self._keys), view_of(tensor.shape, stride, offset), numpy_dtype(tensor.dtype)
+        data = self._values(tensor, self._saved[storage], stride, offset) if self._saved else None
         if written and held:  # room for a write past its end to show
-            room = self._storages[tensor.storage].bytes // _item_size(tensor.dtype, held)
+            room = self._storage_bytes[storage] // _item_size(tensor.dtype, held)
             view = padded(view, max(view.storage_size, min(room, 2 * view.storage_size)))
         return Operand(
             key=key,
-            storage=self._owners.setdefault((tensor.storage, tensor.dtype), key),
+            storage=self._owners.setdefault((storage, tensor.dtype), key),
             dtype=tensor.dtype,
             view=view,
             on_device=tensor.device == self._device,
@@ -205,18 +157,23 @@ class _Values:
             bits=".conj()" * tensor.conj + "._neg_view()" * tensor.neg,
         )
 
-    def _values(self, tensor: _Tensor) -> NDArray[Any] | None:
-        piece, held = self._saved[tensor.storage] if self._saved else None, numpy_dtype(tensor.dtype)
+    def _values(
+        self, tensor: Tensor, piece: Piece | None, strides: Sequence[int], offset: int
+    ) -> NDArray[Any] | None:
+        held = numpy_dtype(tensor.dtype)
         if piece is None or held is None or 0 in tensor.shape:
             return None
         size = _item_size(tensor.dtype, held)
-        stored = np.ndarray(
-            tensor.shape,
-            np.uint16 if tensor.dtype == "bfloat16" else held,
-            memoryview(self._data)[piece.at : piece.at + piece.bytes],
-            tensor.offset * size - piece.start,
-            [stride * size for stride in tensor.stride],
-        )
+        try:
+            stored = np.ndarray(
+                tensor.shape,
+                np.uint16 if tensor.dtype == "bfloat16" else held,
+                memoryview(self._data)[piece["at"] : piece["at"] + piece["bytes"]],
+                offset * size - piece["start"],
+                [stride * size for stride in strides],
+            )
+        except ValueError as error:  # the tensor reaches beyond its storage
+            raise _NotWritable from error
         if tensor.dtype == "bfloat16":  # the upper half of a float32
             return np.asarray(stored.astype(np.uint32) << np.uint32(16)).view(held)
         return stored
@@ -224,11 +181,3 @@ class _Values:
 
 def _item_size(dtype: str, held: np.dtype[Any]) -> int:
     return 2 if dtype == "bfloat16" else held.itemsize
-
-
-def _device_names(values: Any) -> Iterator[str]:
-    for value in values.values() if isinstance(values, dict) else values or ():
-        match value:
-            case {"device": name} | {"type": "device", "name": name}:
-                with suppress(ValueError):
-                    yield msgspec.convert(name, Name)

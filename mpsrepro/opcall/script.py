@@ -9,10 +9,11 @@ from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from mpsrepro.probe.protocol.layouts import View
+from mpsrepro.probe.protocol.tasks import Returns
 
 Fill = Literal["ones", "zeros", "arange", "randn", "rand", "data"]
-Returns = Literal["tensor", "tensors", "number", "nothing"]
-Check = Literal["runs", "result", "outside", "input", "changes"]
+Check = Literal["runs", "result", "outside", "input", "changes", "refuses"]
+"""What a script asserts. With `refuses`, that the call raises, as it does on the CPU."""
 
 
 class Code(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from mpsrepro.opcall.script import Code, Operand
 from mpsrepro.opcall.views import base_shape, is_channels_last, sizes
 from mpsrepro.probe.protocol.layouts import View
+
+PathOf = Callable[[str], str]
+"""Gives the expression for the path of a file of data, by its name."""
 
 MOST_PRINTED = 24
 _MOST_ASSIGNED = 3
@@ -48,12 +51,14 @@ def literal(value: Any) -> str:
     return str(value)
 
 
-def create(operands: Sequence[Operand], views: Sequence[View], device: str | None) -> Creation:
+def create(
+    operands: Sequence[Operand], views: Sequence[View], device: str | None, path_of: PathOf
+) -> Creation:
     """The base of operands that share one. `device` is source text, or None for the CPU."""
     first, shape = operands[0], base_shape(views[0])
     is_direct = device is not None and first.fill in ("ones", "zeros")
     if first.fill == "data":
-        creation = _from_data(first.dtype, _laid_out(operands, views))
+        creation = _from_data(first.dtype, _laid_out(operands, views), path_of)
     else:
         creation = Creation(expression=_generated(first, shape, f", device={device}" if is_direct else ""))
     if is_channels_last(views[0]):
@@ -105,14 +110,14 @@ def _laid_out(operands: Sequence[Operand], views: Sequence[View]) -> NDArray[Any
     return flat.reshape(shape)
 
 
-def _from_data(dtype: str, base: NDArray[Any]) -> Creation:
+def _from_data(dtype: str, base: NDArray[Any], path_of: PathOf) -> Creation:
     if not base.size or base.size > MOST_PRINTED:
-        return _from_many(dtype, base)
+        return _from_many(dtype, base, path_of)
     text = literal(base if base.ndim else base[()])
     return Creation(expression=f"torch.tensor({text}{_dtype_argument(dtype, *_LITERAL_DTYPES)})")
 
 
-def _from_many(dtype: str, base: NDArray[Any]) -> Creation:
+def _from_many(dtype: str, base: NDArray[Any], path_of: PathOf) -> Creation:
     if np.count_nonzero(base) <= _MOST_ASSIGNED:
         places = [tuple(index) for index in np.argwhere(base).tolist()]
         return Creation(
@@ -125,7 +130,6 @@ def _from_many(dtype: str, base: NDArray[Any]) -> Creation:
         return Creation(expression=f"torch.full({base.shape}, {literal(first)}{typed})")
     content = base.tobytes()
     name = f"values-{hashlib.sha256(content).hexdigest()[:8]}.bin"
-    path = f'str(Path(__file__).with_name("{name}"))'
-    read = f"torch.from_file({path}, size={base.size}{_dtype_argument(base.dtype.name, 'float32')})"
+    read = f"torch.from_file({path_of(name)}, size={base.size}{_dtype_argument(base.dtype.name, 'float32')})"
     narrowed = "" if base.dtype.name == dtype else f".to(torch.{dtype})"
     return Creation(expression=read + _reshaped(base.shape) + narrowed, files={name: content})

@@ -4,6 +4,8 @@ A crash or an error needs only the call. A wrong result is compared with the sam
 so that the script also shows a fault of the CPU's own.
 """
 
+import base64
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
@@ -11,40 +13,82 @@ from msgspec import Struct
 
 from mpsrepro.opcall.script import Operand, Script, ScriptCall, operands_in
 from mpsrepro.opcall.spelling import name_operands, spell_call
-from mpsrepro.opcall.values import create, literal
+from mpsrepro.opcall.values import PathOf, create, literal
 from mpsrepro.opcall.views import on_one_base, spell_dense_copy, spell_view
-from mpsrepro.probe.devices import kind_of
+from mpsrepro.probe.protocol.device_names import kind_of
 from mpsrepro.probe.protocol.layouts import View
 
-Spelling = Callable[[Operand], str]
+OperandText = Callable[[Operand], str]
 
+_ASSERT_CLOSE = "torch.testing.assert_close"
 _INDENT = "    "
 _RANDOM_OPS = ("rand", "normal", "uniform", "bernoulli", "multinomial", "dropout", "exponential")
+_MOST_INLINE_BYTES = 30_000
+_UNPACKER = """import base64, tempfile, zlib
+
+
+def unpacked(text):
+    with tempfile.NamedTemporaryFile(delete=False) as file:
+        file.write(zlib.decompress(base64.b64decode(text)))
+    return file.name
+
+"""
+_MUST_RAISE = """\
+try:
+    {call}
+except RuntimeError:
+    pass  # as on the CPU
+else:
+    raise AssertionError("the result was cast to the tensor's dtype, which cannot hold it")"""
 
 
 class ScriptText(Struct, frozen=True):
-    source: str
+    preamble: list[str]
+    """The imports, and what else the body needs in front of it."""
+    body: str
     files: dict[str, bytes]
+    """Data that it reads from beside itself."""
+
+    @property
+    def source(self) -> str:
+        return "\n".join([*self.preamble, "", self.body])
 
 
 def write_script(script: Script) -> ScriptText:
-    writer = _Writer(script, "torch.testing.assert_close")
+    writer = _Writer(script, _ASSERT_CLOSE, lambda name: f'str(Path(__file__).with_name("{name}"))')
+    body = "\n".join([*writer.body(), ""])
+    for_files = ["from pathlib import Path", ""] if writer.files else []
+    return ScriptText([*for_files, "import torch", *_more_imports(script)], body, writer.files)
+
+
+def write_pasteable(script: Script) -> ScriptText | None:
+    """The script with its data inside it, since a pasted one has no files. None if that is too large."""
+    text = write_script(script)
+    packed = {name: base64.b64encode(zlib.compress(data, 9)).decode() for name, data in text.files.items()}
+    if not packed:
+        return text
+    if sum(map(len, packed.values())) > _MOST_INLINE_BYTES:
+        return None
+    body = _Writer(script, _ASSERT_CLOSE, lambda name: f'unpacked("{packed[name]}")').body()
+    return ScriptText([_UNPACKER, "import torch", *_more_imports(script)], "\n".join([*body, ""]), {})
+
+
+def write_test_body(script: Script) -> str | None:
+    """The statements of a method of PyTorch's `TestCase`. None for a script that needs files."""
+    # That class's comparison takes NaNs as equal.
+    writer = _Writer(script.but(equal_nan=False), "self.assertEqual", lambda name: name)
     body = writer.body()
-    imports = ["from pathlib import Path", ""] if writer.files else []
-    imports.append("import torch")
-    if any(call.function.startswith("F.") for call in script.calls):
-        imports.append("import torch.nn.functional as F")
-    return ScriptText("\n".join([*imports, "", *body, ""]), writer.files)
+    return None if writer.files else "\n".join([*_more_imports(script), *body, ""])
 
 
-def write_test_body(script: Script) -> str:
-    """The statements of a method of PyTorch's `TestCase`, whose comparison takes NaNs as equal."""
-    return "\n".join([*_Writer(script.but(equal_nan=False), "self.assertEqual").body(), ""])
+def _more_imports(script: Script) -> list[str]:
+    return ["import torch.nn.functional as F"] * any(call.function.startswith("F.") for call in script.calls)
 
 
 class _Writer:
-    def __init__(self, script: Script, assert_close: str) -> None:
+    def __init__(self, script: Script, assert_close: str, path_of: PathOf) -> None:
         self.files: dict[str, bytes] = {}
+        self._path_of = path_of
         self._script, self._last, self._assert_close = script, script.calls[-1], assert_close
         self._device = literal(script.device)
         self._home = "" if script.device == "cpu" else ".cpu()"
@@ -63,8 +107,10 @@ class _Writer:
         is_random = any(operand.fill.startswith("rand") for operand in script.operands)
         is_random |= any(word in call.op for call in script.calls for word in _RANDOM_OPS)
         seed = ["torch.manual_seed(0)"] if is_random else []
-        if script.check == "runs":
+        if script.check in ("runs", "refuses"):
             setup, statements = self._on_device(None if script.device == "cpu" else self._device)
+            if script.check == "refuses":
+                statements[-1] = _MUST_RAISE.format(call=statements[-1])
             return [*seed, *setup, *self._repeated(statements)]
         if script.check == "result" and len(script.calls) > 1 and script.device != "cpu":
             setup, (*earlier, last) = self._on_device("device")
@@ -129,7 +175,7 @@ class _Writer:
         else:
             yield self._comparison(f"actual{self._home}", base)
 
-    def _moved(self, but: Operand | None = None) -> tuple[list[str], Spelling]:
+    def _moved(self, but: Operand | None = None) -> tuple[list[str], OperandText]:
         """A base that is used once goes to the device where it is used. `but` is there already."""
         uses = Counter(operand.storage for call in self._script.calls for _, operand in call.operands())
         lines, bases = [], {}
@@ -148,7 +194,7 @@ class _Writer:
 
     def _creation(self, sharers: list[Operand], device: str | None) -> list[str]:
         name = self._base(sharers[0])
-        creation = create(sharers, [self._views[operand.key] for operand in sharers], device)
+        creation = create(sharers, [self._views[operand.key] for operand in sharers], device, self._path_of)
         self.files |= creation.files
         lines = [f"{name} = {creation.expression}", *(name + each for each in creation.assignments)]
         if any(_differentiated(call) in sharers for call in self._script.calls):
@@ -157,7 +203,9 @@ class _Writer:
             )
         return lines
 
-    def _call(self, call: ScriptCall, tensor: Spelling, device: str, leaf: Spelling | None = None) -> str:
+    def _call(
+        self, call: ScriptCall, tensor: OperandText, device: str, leaf: OperandText | None = None
+    ) -> str:
         text, differentiated = spell_call(call, tensor, device), _differentiated(call)
         if call.gradient is None or differentiated is None:
             return text
@@ -203,7 +251,7 @@ def _differentiated(call: ScriptCall) -> Operand | None:
     return next(iter(operands_in(next(values, None))), None)
 
 
-def _except(operand: Operand, text: str, otherwise: Spelling) -> Spelling:
+def _except(operand: Operand, text: str, otherwise: OperandText) -> OperandText:
     return lambda each: text if each is operand else otherwise(each)
 
 

@@ -1,34 +1,4 @@
-"""The one JSON description of an op call, for watching, reducing and sweeping.
-
-    {"op": "aten.cumsum.default", "args": [VALUE], "kwargs": {NAME: VALUE},
-     "storages": [{"bytes": 256, "dtype": "int32", "device": "mps"}]}
-
-A VALUE is null, a bool, an int, a finite float, a string, a list of VALUEs, or one of:
-
-    {"type": "tensor", "dtype": "int32", "shape": [8, 4], "stride": [8, 2], "offset": 0, "device": "mps",
-     "storage": 0}                      with "conj": true or "neg": true where that bit is set
-    {"type": "float", "value": "nan" | "inf" | "-inf"}
-    {"type": "complex", "real": VALUE, "imag": VALUE}
-    {"type": "dtype" | "layout" | "memory_format", "name": "float32"}       an attribute of `torch`
-    {"type": "device", "name": "cuda:0"}
-    {"type": "generator"}               rebuilt as None, the default generator
-    {"type": "opaque", "name": "ScriptObject"}                              cannot be rebuilt
-
-"storage" is an index into "storages", so tensors that share memory have the same one; a storage's "dtype"
-is that of the first tensor on it. A sparse, nested or quantised tensor has null for "storage", "stride" and
-"offset", and cannot be rebuilt.
-
-Values are kept apart from the description, as raw bytes in the machine's order. `saved` has an entry for
-each storage: null if it was not saved, or {"at": A, "start": S, "bytes": N}, which says that bytes A to A +
-N of the data are bytes S to S + N of the storage. They cover all that the call's tensors show of it.
-
-After a watched run that names an op, `Outcome.events` has one event
-
-    {"event": "failing-call", "call": CALL, "saved": SAVED, "earlier": [CALL]}
-
-and `Outcome.files["call-values"]` has the data, as it was before the op ran. "earlier" is a bounded choice
-of the calls that came before, oldest first, without values.
-"""
+"""Describe a live op call in the format of `protocol/calls.py`, and rebuild one from its description."""
 
 from __future__ import annotations
 
@@ -39,7 +9,10 @@ from typing import Any, Callable, Dict, Sequence
 
 import torch
 
-Description = Dict[str, Any]
+from .protocol.calls import CallDescription, Piece, StorageDescription, device_of
+from .protocol.op_names import parse_op
+
+Value = Dict[str, Any]
 
 _BRANCHES = (list, tuple, dict)
 _NAMED_TYPES = {torch.dtype: "dtype", torch.layout: "layout", torch.memory_format: "memory_format"}
@@ -87,13 +60,13 @@ def storage_key(tensor: torch.Tensor) -> int:
 
 
 @functools.lru_cache(maxsize=None)
-def short_name(value: object) -> str:
+def constant_name(value: object) -> str:
     """`float32` for `torch.float32`."""
     return str(value).rpartition(".")[2]
 
 
-def describe_call(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Description:
-    storages: dict[int, tuple[int, Description]] = {}
+def describe_call(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> CallDescription:
+    storages: dict[int, tuple[int, StorageDescription]] = {}
 
     def describe(value: Any) -> Any:
         if isinstance(value, torch.Tensor):
@@ -117,7 +90,7 @@ def describe_constant(value: Any) -> Any:
         real, imag = describe_constant(value.real), describe_constant(value.imag)
         return {"type": "complex", "real": real, "imag": imag}
     if type(value) in _NAMED_TYPES:
-        return {"type": _NAMED_TYPES[type(value)], "name": short_name(value)}
+        return {"type": _NAMED_TYPES[type(value)], "name": constant_name(value)}
     if isinstance(value, torch.device):
         return {"type": "device", "name": _device_name(value)}
     if isinstance(value, torch.Generator):
@@ -130,15 +103,15 @@ def _device_name(device: torch.device) -> str:
     return "mps" if device.type == "mps" else str(device)
 
 
-def _describe_tensor(tensor: torch.Tensor, storages: dict[int, tuple[int, Description]]) -> Description:
-    dtype, device = short_name(tensor.dtype), _device_name(tensor.device)
+def _describe_tensor(tensor: torch.Tensor, storages: dict[int, tuple[int, StorageDescription]]) -> Value:
+    dtype, device = constant_name(tensor.dtype), _device_name(tensor.device)
     shape = [] if tensor.is_nested else list(tensor.shape)
-    described: Description = {"type": "tensor", "dtype": dtype, "shape": shape, "device": device}
+    described: Value = {"type": "tensor", "dtype": dtype, "shape": shape, "device": device}
     if not is_plain(tensor):
         return {**described, "stride": None, "offset": None, "storage": None}
     storage = tensor.untyped_storage()
-    entry = (len(storages), {"bytes": storage.nbytes(), "dtype": dtype, "device": device})
-    index, _ = storages.setdefault(storage._cdata, entry)
+    entry: StorageDescription = {"bytes": storage.nbytes(), "dtype": dtype, "device": device}
+    index, _ = storages.setdefault(storage._cdata, (len(storages), entry))
     described.update(stride=list(tensor.stride()), offset=tensor.storage_offset(), storage=index)
     if tensor.is_conj():
         described["conj"] = True
@@ -150,14 +123,14 @@ def _describe_tensor(tensor: torch.Tensor, storages: dict[int, tuple[int, Descri
 def find_op(name: str) -> Any:
     """The overload that a description names."""
     try:
-        namespace, packet, overload = name.split(".")
+        namespace, packet, overload = parse_op(name)
         return getattr(getattr(getattr(torch.ops, namespace), packet), overload)
-    except (AttributeError, RuntimeError, ValueError) as error:
+    except (AttributeError, RuntimeError) as error:
         raise NotRebuildable(f"torch {torch.__version__} has no op {name}") from error
 
 
 def rebuild_call(
-    call: Description, contents: Sequence[torch.Tensor], device: str | None = None
+    call: CallDescription, contents: Sequence[torch.Tensor], device: str | None = None
 ) -> tuple[Any, list[Any], dict[str, Any]]:
     """The op and its live arguments. `contents` has a flat CPU tensor for each storage, and is not changed.
 
@@ -188,16 +161,7 @@ def rebuild_call(
     return find_op(call["op"]), rebuild(call["args"]), kwargs
 
 
-def device_of(call: Description) -> str:
-    """The accelerator that a call involves, or else `cpu`."""
-    names = [storage["device"] for storage in call["storages"]]
-    for value in [*call["args"], *call["kwargs"].values()]:
-        if isinstance(value, dict) and value["type"] == "device":
-            names.append(value["name"])
-    return next((str(name) for name in names if name != "cpu"), "cpu")
-
-
-def _rebuild_tensor(value: Description, storages: Sequence[Any]) -> torch.Tensor:
+def _rebuild_tensor(value: Value, storages: Sequence[Any]) -> torch.Tensor:
     if value["storage"] is None:
         raise NotRebuildable("a sparse, nested or quantised tensor cannot be rebuilt")
     dtype = _rebuild_constant({"type": "dtype", "name": value["dtype"]})
@@ -238,7 +202,7 @@ def memory_of(flat: torch.Tensor) -> memoryview:
 
 
 def storage_contents(
-    call: Description, saved: Sequence[Description | None] = (), data: bytes = b"", seed: int = 0
+    call: CallDescription, saved: Sequence[Piece | None] = (), data: bytes = b"", seed: int = 0
 ) -> list[torch.Tensor]:
     """What `rebuild_call` needs: each storage's saved values where there are any, and else generated ones."""
     generator = torch.Generator().manual_seed(seed)
@@ -256,7 +220,7 @@ def storage_contents(
     return contents
 
 
-def _generate(storage: Description, generator: torch.Generator) -> torch.Tensor:
+def _generate(storage: StorageDescription, generator: torch.Generator) -> torch.Tensor:
     """Normal floats, and integers of 0 and 1, which are valid as most indices."""
     dtype = _rebuild_constant({"type": "dtype", "name": storage["dtype"]})
     count = -(-storage["bytes"] // torch.empty(0, dtype=dtype, device="cpu").element_size())

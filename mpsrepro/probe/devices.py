@@ -6,11 +6,7 @@ import importlib
 import importlib.util
 from typing import Any
 
-ACCELERATORS = ("mps", "cuda", "xpu")
-
-
-def kind_of(device: str) -> str:
-    return device.partition(":")[0]
+from .protocol.device_names import kind_of
 
 
 def module_of(device: str) -> Any:

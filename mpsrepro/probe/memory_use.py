@@ -6,7 +6,8 @@ import ctypes
 import os
 import sys
 
-from .devices import kind_of, module_of
+from .devices import module_of
+from .protocol.device_names import kind_of
 
 _LIBC = ctypes.CDLL(None)
 _RUSAGE_INFO_V0 = 0

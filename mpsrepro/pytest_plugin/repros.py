@@ -3,44 +3,35 @@
 import os
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from mpsrepro.builds.provider import Provider
-from mpsrepro.builds.spec import resolve_build
+from mpsrepro.api.invocation import Invocation
+from mpsrepro.api.options import CommonOptions
 from mpsrepro.common.errors import InputError
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Options, Trial
 from mpsrepro.targets.scripts import script_file, scripts_in
-from mpsrepro.trial.runner import LocalRunner
 
 
 class ReproCollection:
     def __init__(self, config: pytest.Config) -> None:
         start = config.invocation_params.dir
         folders = [(start / name).resolve() for name in config.getoption("mpsrepro_repros")]
-        self._options = Options(device=config.getoption("mpsrepro_device"))
+        resources = ExitStack()
+        config.add_cleanup(resources.close)
         try:
             self._scripts = {script for folder in folders for script in _scripts_in(folder)}
-            self._build = resolve_build(config.getoption("mpsrepro_torch"), self._options.sources)
+            # One session for all the repros, so that torch is imported once.
+            call = Invocation(None, {"device": config.getoption("mpsrepro_device"), "jobs": 1}, CommonOptions)
+            session = resources.enter_context(call.session(reuse=False))
+            self.tester = session.tester(session.build(config.getoption("mpsrepro_torch")))
         except InputError as error:
             raise pytest.UsageError(f"mpsrepro: {error}") from error
-        self._resources = ExitStack()
-        config.add_cleanup(self._resources.close)
         named = [(start / argument.partition("::")[0]).resolve() for argument in config.args]
         # Naming some of a folder's repros as arguments leaves its others out.
         self._whole = [folder for folder in folders if not any(path.parent == folder for path in named)]
-
-    @cached_property
-    def _runner(self) -> LocalRunner:
-        return self._resources.enter_context(LocalRunner(self._resources.enter_context(Provider()), jobs=1))
-
-    def run(self, repro: Repro) -> Outcome:
-        return next(self._runner([Trial(repro=repro, build=self._build, options=self._options)]))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
@@ -88,7 +79,7 @@ class ReproTest(pytest.Item):
             repro = script_file(self.path, self.path.name)
         except InputError as error:
             raise pytest.skip.Exception(str(error), _use_item_location=True) from None
-        outcome = self._collection.run(repro)
+        outcome = self._collection.tester.run(repro)
         self.add_report_section("call", "stdout", outcome.stdout)
         self.add_report_section("call", "stderr", outcome.stderr)
         if outcome.verdict == "skip":

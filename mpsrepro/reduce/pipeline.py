@@ -1,62 +1,77 @@
 """Reduce a repro by whichever means its failure allows."""
 
-import time
+from collections.abc import Sequence
 
-from mpsrepro.data.outcome import Outcome
+from msgspec import structs
+
+from mpsrepro.common.errors import Interrupted
+from mpsrepro.common.text import counted
+from mpsrepro.data.build import Build
 from mpsrepro.data.repro import Repro
-from mpsrepro.opcall.reader import FailingCall
-from mpsrepro.reduce.lab import Lab
-from mpsrepro.reduce.op.lifting import reduce_call
-from mpsrepro.reduce.result import NotReduced, Reduction
-from mpsrepro.trial.tally import tally
-
-_USUAL_TRIES = 20
-_USUAL_PATIENCE = 20.0
-_STEADY_RUNS = 3
+from mpsrepro.failure.failure import Failure
+from mpsrepro.failure.find import NoFailure, choose_repro, find_failure, recorded_failure
+from mpsrepro.reduce.op.lifting import reduce_op
+from mpsrepro.reduce.result import BestSoFar, NotReduced, Reduction
+from mpsrepro.session.session import Session, Tester
 
 
-def reduce_repro(lab: Lab, repro: Repro, failure: Outcome | None = None) -> Reduction:
-    """`failure` is a failing outcome of the repro on this build, which then need not be run again."""
-    failure = failure or find_failure(lab, repro)
-    if reduction := reduce_op(lab, failure):
+def reduce(
+    session: Session,
+    repros: Sequence[Repro],
+    build: Build,
+    *,
+    good: Build | None = None,
+    tries: int | None = None,
+    fresh: bool = False,
+) -> Reduction:
+    """The whole command. Raises `NotReduced`, or `Interrupted` with the best so far."""
+    repro, best = choose_repro(session, repros, [build]), BestSoFar()
+    tester = session.tester(build)
+    try:
+        recorded = None if fresh else recorded_failure(tester, repro)
+        reduction = recorded and reduce_op(tester, recorded, best)
+        reduction = reduction or reduce_failure(tester, _failure(tester, repro, tries), good, best)
+    except KeyboardInterrupt:
+        if best.reduction is None:
+            raise
+        stopped = _noted(best.reduction, "Stopped with Ctrl-C: this is the best so far.")
+        raise Interrupted(_with_variables(stopped, session)) from None
+    session.journal.save_result("reduce", repro, session.options.device, reduction)
+    return _with_variables(reduction, session)
+
+
+def reduce_failure(
+    tester: Tester, failure: Failure, good: Build | None = None, best: BestSoFar | None = None
+) -> Reduction:
+    """Lift the failing op out, or else cut the source down. `good` is a build on which the repro passes."""
+    repro, outcome, best = failure.repro, failure.outcome, best or BestSoFar()
+    if reduction := reduce_op(tester, failure, best):
         return reduction
+    if failure.was_stopped:
+        raise NotReduced("its op does not fail outside the program, which does not end by itself", outcome)
     if repro.module or not repro.source.strip():
-        why = "its op does not fail outside the program" if failure.op else "no op can be named"
-        raise NotReduced(f"{why}, and there is no script to reduce: start the program from one", failure)
+        why = "its op does not fail outside the program" if outcome.op else "no op can be named"
+        raise NotReduced(f"{why}, and there is no script to reduce: start the program from one", outcome)
     from mpsrepro.reduce.source.search import reduce_source  # libcst is slow to import
 
-    return reduce_source(lab, repro, failure)
+    return reduce_source(tester, failure, good, best)
 
 
-def reduce_op(lab: Lab, failure: Outcome) -> Reduction | None:
-    """None if no op was saved with the outcome, or if it does not fail outside the program."""
-    evidence = FailingCall.of(failure)
-    return reduce_call(lab, evidence, failure) if evidence else None
-
-
-def find_failure(lab: Lab, repro: Repro, tries: int | None = None) -> Outcome:
-    """A repro that passes may be flaky: it gets `tries` runs, or as many as fit in a short while."""
-    deadline = time.monotonic() + _USUAL_PATIENCE
-    outcomes: list[Outcome] = []
-    while len(outcomes) < (tries or _USUAL_TRIES) and (tries or time.monotonic() < deadline):
-        lab.say(f"running {repro.name}" + (f", try {len(outcomes) + 1}" if outcomes else ""))
-        outcomes.append(lab.run(lab.trial(repro, len(outcomes))))
-        if _is_settled(lab, outcomes) or (outcomes[-1].failed and time.monotonic() > deadline):
-            break
-    outcome = outcomes[-1] if outcomes[-1].op else tally(outcomes)
+def _failure(tester: Tester, repro: Repro, tries: int | None) -> Failure:
+    try:
+        return find_failure(tester.session, repro, [tester.build], tries)[1]
+    except NoFailure as error:
+        outcome = error.outcomes[tester.build]
     if outcome.verdict == "skip":
         raise NotReduced(f"{repro.name} could not be tested: {outcome.message}", outcome)
-    if not outcome.failed:
-        runs = "its one run" if outcome.runs == 1 else f"all {outcome.runs} runs"
-        raise NotReduced(f"{repro.name} passed in {runs}, so there is nothing to reduce", outcome)
-    return outcome
+    runs = "its one run" if outcome.runs == 1 else f"all {counted(outcome.runs, 'run')}"
+    raise NotReduced(f"{repro.name} passed in {runs}, so there is nothing to reduce", outcome)
 
 
-def _is_settled(lab: Lab, outcomes: list[Outcome]) -> bool:
-    """A flaky failure has no op if it missed the watched run, and then another try may name one."""
-    last = outcomes[-1]
-    if last.op or last.verdict in ("skip", "timeout", "leak"):
-        return True
-    if lab.options.watch != "second":
-        return last.failed
-    return len(outcomes) >= _STEADY_RUNS and all(each.failed for each in outcomes)
+def _with_variables(reduction: Reduction, session: Session) -> Reduction:
+    names = ", ".join(session.options.env)
+    return _noted(reduction, f"It was seen to fail with {names} set.") if names else reduction
+
+
+def _noted(reduction: Reduction, note: str) -> Reduction:
+    return structs.replace(reduction, notes=(*reduction.notes, note))

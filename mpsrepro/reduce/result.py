@@ -1,5 +1,6 @@
 """What reducing gives."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from msgspec import Struct
@@ -29,6 +30,8 @@ class Reduction(Struct, frozen=True, kw_only=True):
     script: str
     files: dict[str, bytes] = {}
     """Data that the script reads from beside itself."""
+    with_data_inside: str | None = None
+    """The same script for pasting, if it has files and they are small."""
     outcome: Outcome
     """Of this very script."""
     method: Literal["op", "source"]
@@ -57,3 +60,10 @@ class NotReduced(Exception):
     def __init__(self, message: str, outcome: Outcome) -> None:
         super().__init__(message)
         self.outcome = outcome
+
+
+@dataclass
+class BestSoFar:
+    """What is left to show after Ctrl-C. It has been seen to fail."""
+
+    reduction: Reduction | None = None

@@ -1,27 +1,33 @@
 """What a report rests on, and the choice of its script."""
 
+import logging
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec import Struct, structs
 
-from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.diagnosis.history import History
 from mpsrepro.diagnosis.result import Diagnosis
-from mpsrepro.failure.same import same_failure
-from mpsrepro.reduce.lab import Lab
-from mpsrepro.reduce.pipeline import reduce_op, reduce_repro
+from mpsrepro.failure.failure import Failure
+from mpsrepro.probe.protocol.tasks import CollectEnvironment
+from mpsrepro.reduce.op.lifting import reduce_op
+from mpsrepro.reduce.pipeline import reduce_failure
 from mpsrepro.reduce.result import NotReduced, Reduction
 from mpsrepro.report.privacy import Redactor
 from mpsrepro.report.script import ScriptChecker, ShownScript
+from mpsrepro.session.session import Tester, Untestable
 from mpsrepro.sweep.result import Sweep
-from mpsrepro.trial.verdict.watched import found_by_watching
+
+logger = logging.getLogger(__name__)
+
+_IMPORTED = re.compile(r"^\s*(?:import|from) (\w+)", re.MULTILINE)
+_SAYS_NOTHING_OF_A_GPU = re.compile(r"^(?:Flags|Vulnerability [^:\n]*):.*\n", re.MULTILINE)
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
-    failure: Outcome
-    """Of the repro as it was given, with its runs counted."""
+    failure: Failure
     shown: ShownScript
     diagnosis: Diagnosis
     history: History
@@ -33,10 +39,10 @@ class Evidence(Struct, frozen=True, kw_only=True):
 
 
 def choose_script(
-    lab: Lab, repro: Repro, failure: Outcome, redactor: Redactor, stored: Reduction | None, *, reduce: bool
+    tester: Tester, failure: Failure, redactor: Redactor, stored: Reduction | None, *, reduce: bool
 ) -> ShownScript | None:
-    """The first that fails under plain `python` by itself, or else the nearest to that."""
-    checker = ScriptChecker(lab, repro, failure, redactor)
+    """The script to paste: the first that fails by itself under plain `python`, or the nearest to that."""
+    checker = ScriptChecker(tester, failure, redactor)
     stored = stored if stored and _is_of(stored, failure) else None
 
     def candidates() -> Iterator[ShownScript | None]:
@@ -44,27 +50,40 @@ def choose_script(
             yield checker.reduced(stored)
         if reduce:
             with suppress(NotReduced):
-                yield checker.reduced(reduce_repro(lab, repro, failure))
+                yield checker.reduced(reduce_failure(tester, failure))
         original = checker.original()
         # What an earlier `reduce` found of the conditions holds for the whole script too.
         if original and stored and original.kind != "reduced":
             original = structs.replace(original, reduction=stored)
         yield original
-        if not reduce and found_by_watching(failure) and (reduction := reduce_op(lab, failure)):
+        if not reduce and failure.needs_watching and (reduction := reduce_op(tester, failure)):
             yield checker.reduced(reduction)  # the program's own tensors were too large to paste
 
     lesser = []
     for shown in filter(None, candidates()):
-        if shown.stands_alone and not found_by_watching(shown.outcome):
+        if shown.stands_alone and not shown.outcome.found_by_watching:
             return shown
         lesser.append(shown)
     return min(lesser, key=_shortcomings) if lesser else checker.as_given()
 
 
-def _is_of(reduction: Reduction, failure: Outcome) -> bool:
-    was_here = (reduction.outcome.build, reduction.outcome.machine) == (failure.build, failure.machine)
-    return was_here and same_failure(failure, reduction.outcome, same_source=False)
+def collect_environment(tester: Tester, repro: Repro) -> str | None:
+    """What `collect_env` says with the repro's packages. The repro's limits are not meant for this."""
+    tester.say("running collect_env")
+    question = CollectEnvironment([*_IMPORTED.findall(repro.source), (repro.module or "").partition(".")[0]])
+    packages = Repro(name="collect_env", header=repro.header, from_report=repro.from_report, env=repro.env)
+    try:
+        collected, _ = tester.with_options(device="cpu", timeout=None, memory=None).ask(question, packages)
+    except Untestable as error:
+        logger.debug("collect_env failed: %s", error)
+        return None
+    return _SAYS_NOTHING_OF_A_GPU.sub("", collected.text)
+
+
+def _is_of(reduction: Reduction, failure: Failure) -> bool:
+    then, now = reduction.outcome, failure.outcome
+    return (then.build, then.machine) == (now.build, now.machine) and failure.judge_other(then) == "shown"
 
 
 def _shortcomings(shown: ShownScript) -> tuple[bool, bool]:
-    return found_by_watching(shown.outcome), not shown.stands_alone
+    return shown.outcome.found_by_watching, not shown.stands_alone

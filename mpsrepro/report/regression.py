@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from mpsrepro.data.outcome import Outcome
-from mpsrepro.reduce.lab import Lab
-from mpsrepro.report.rate import is_flaky, runs_to_see
+from mpsrepro.common.syntax import parse_or_none
+from mpsrepro.failure.failure import Failure
+from mpsrepro.failure.rate import VERY_SURE
 from mpsrepro.report.script import ShownScript, clearest_failure
 from mpsrepro.report.text.title import topic_words
-from mpsrepro.trial.verdict.watched import found_by_watching
+from mpsrepro.session.session import Tester
 
 _MOST_LINES = 80
 # PyTorch's own TestCase needs packages that a build may lack, so this stands in for its comparison.
@@ -28,33 +28,32 @@ TestMPS().{name}()
 """
 
 
-def regression_test(lab: Lab, shown: ShownScript, failure: Outcome) -> str | None:
+def regression_test(tester: Tester, shown: ShownScript, failure: Failure) -> str | None:
     """A method of a `TestCaseMPS`, which takes nothing for granted but `torch`."""
-    if not shown.stands_alone or found_by_watching(shown.outcome) or failure.verdict == "leak":
+    if not shown.stands_alone or shown.outcome.found_by_watching or failure.outcome.verdict == "leak":
         return None
     body = _body(shown)
     if body is None or body.count("\n") > _MOST_LINES:
         return None
-    if is_flaky(failure) and not (shown.reduction and shown.reduction.test_body):
-        body = f"for _ in range({runs_to_see(failure)}):\n{textwrap.indent(body, '    ')}"
+    if failure.rate.is_flaky and not (shown.reduction and shown.reduction.test_body):
+        body = f"for _ in range({failure.rate.runs_to_show(VERY_SURE)}):\n{textwrap.indent(body, '    ')}"
     topic = " ".join(topic_words(shown.outcome, shown)) or "regression"
     name = "_".join(["test", *re.findall(r"[a-z\d]+", topic)])
     method = f"def {name}(self):\n{textwrap.indent(body.rstrip(), '    ')}\n"
     source = _HARNESS.format(method=textwrap.indent(method, "    "), name=name)
-    lab.say("running the regression test")
-    outcome = clearest_failure(lab, structs.replace(shown.repro, source=source), failure, device=None, env={})
-    return method if outcome and not found_by_watching(outcome) else None
+    tester.say("running the regression test")
+    alone = tester.with_options(device=None, env={})
+    outcome = clearest_failure(alone, structs.replace(shown.repro, source=source), failure)
+    return method if outcome and not outcome.found_by_watching else None
 
 
 def _body(shown: ShownScript) -> str | None:
     reduction = shown.reduction
-    if reduction and reduction.test_body and not reduction.files:
-        imports = re.findall(r"^(?:import (?!torch$)|from ).*", reduction.script, re.MULTILINE)
-        return "\n".join([*imports, reduction.test_body])
-    try:
-        tree = _AsTest().visit(ast.parse(shown.repro.source))
-    except (SyntaxError, RecursionError):  # the build's Python may be newer than ours
+    if reduction and reduction.test_body:
+        return reduction.test_body
+    if (tree := parse_or_none(shown.repro.source)) is None:
         return None
+    _AsTest().visit(tree)
     return "\n".join(ast.unparse(statement) for statement in _statements(tree.body))
 
 

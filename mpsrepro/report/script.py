@@ -1,40 +1,23 @@
 """The script that goes into the report: private things taken out, and then seen to fail just as it stands."""
 
-import base64
 import json
-import re
-import zlib
-from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct, structs
 
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Header, Repro
-from mpsrepro.failure.same import same_failure
-from mpsrepro.opcall.reader import FailingCall
-from mpsrepro.probe.devices import kind_of
-from mpsrepro.reduce.lab import Lab
-from mpsrepro.reduce.op.lifting import lift_call
+from mpsrepro.failure.failure import Failure
+from mpsrepro.failure.rate import VERY_SURE
+from mpsrepro.opcall.writer import write_pasteable
+from mpsrepro.reduce.op.lifting import Lifted, lift_op
 from mpsrepro.reduce.result import Reduction
 from mpsrepro.report.privacy import Redactor
-from mpsrepro.report.rate import is_flaky, runs_to_see
+from mpsrepro.session.session import Tester
 from mpsrepro.targets.header import with_header
 from mpsrepro.trial.process.variables import is_secret
-from mpsrepro.trial.verdict.watched import found_by_watching
 
 NAME = "repro.py"
-_MOST_PACKED_BYTES = 30_000
-_UNPACKER = """import base64, tempfile, zlib
-
-
-def unpacked(text):
-    with tempfile.NamedTemporaryFile(delete=False) as file:
-        file.write(zlib.decompress(base64.b64decode(text)))
-    return file.name
-
-
-"""
 
 Kind = Literal["reduced", "original", "with-check", "as-given"]
 
@@ -51,79 +34,101 @@ class ShownScript(Struct, frozen=True, kw_only=True):
 
 
 class ScriptChecker:
-    def __init__(self, lab: Lab, repro: Repro, failure: Outcome, redactor: Redactor) -> None:
-        self._lab, self._repro, self._failure, self._redactor = lab, repro, failure, redactor
+    """Makes each kind of script, and gives it only if it fails as the repro does."""
+
+    def __init__(self, tester: Tester, failure: Failure, redactor: Redactor) -> None:
+        self._tester, self._failure, self._repro, self._redactor = tester, failure, failure.repro, redactor
 
     def reduced(self, reduction: Reduction) -> ShownScript | None:
-        return self._confirmed(reduction.script, "reduced", reduction)
+        if reduction.with_data_inside and (
+            shown := self._alone(reduction.with_data_inside, "reduced", reduction)
+        ):
+            return shown
+        return self._confirmed(reduction.script, reduction.files, "reduced", reduction)
 
     def original(self) -> ShownScript | None:
-        """With an assertion added, where only watching shows the failure."""
-        source = self._repro.source
-        if self._lab.options.device not in (None, "mps") and source.strip():
+        """The repro itself, with an assertion added where only watching shows the failure."""
+        repro, device = self._repro, self._tester.options.device
+        source = repro.source
+        if device and device != "mps" and source.strip():
             from mpsrepro.reduce.source.text import moved_to  # libcst is slow to import
 
-            source = moved_to(source, self._lab.options.device or "")
-        evidence = FailingCall.of(self._failure)
-        if evidence and (found_by_watching(self._failure) or self._repro.module):
-            lifted = lift_call(self._lab, evidence, self._failure)
-            if lifted and (shown := self._with_check(source, lifted)):
-                return shown
-        return None if self._repro.module else self._confirmed(source, "original", None)
+            source = moved_to(source, device)
+        lifted = (
+            lift_op(self._tester, self._failure) if self._failure.needs_watching or repro.module else None
+        )
+        if lifted and (shown := self._with_check(source, lifted) or self.reduced(lifted.reduction)):
+            return shown
+        return None if repro.module else self._confirmed(source, repro.files, "original", None)
 
     def as_given(self) -> ShownScript | None:
-        """For a module, which is no script, or a script that needs the private things that it names."""
-        repro = self._repro
-        outcome = self._failure if repro.module else clearest_failure(self._lab, repro, self._failure)
-        shown = structs.replace(repro, source=self._private(repro.source))
+        """A module, which is no script, or a script that needs the private things that it names."""
+        repro, failure = self._repro, self._failure
+        outcome = failure.outcome if repro.module else clearest_failure(self._tester, repro, failure)
+        redacted = structs.replace(repro, source=self._private(repro.source))
         return (
-            ShownScript(repro=shown, outcome=outcome, kind="as-given", stands_alone=False)
+            ShownScript(repro=redacted, outcome=outcome, kind="as-given", stands_alone=False)
             if outcome
             else None
         )
 
-    def _with_check(self, source: str, lifted: Reduction) -> ShownScript | None:
-        if not self._repro.module:
-            remark = f"# The call at line {self._failure.line} again, with its result checked:"
-            check = lifted.script.removeprefix("import torch\n\n" if "import torch\n" in source else "")
-            shown = self._confirmed(f"{source.rstrip()}\n\n{remark}\n{check}", "with-check", lifted)
-            if shown and shown.stands_alone and not found_by_watching(shown.outcome):
-                # The values that the report quotes must be those of the assertion, and not the original's.
-                outcome = structs.replace(shown.outcome, findings=lifted.outcome.findings)
-                return structs.replace(shown, outcome=outcome)
-        return self.reduced(lifted)
+    def _with_check(self, source: str, lifted: Lifted) -> ShownScript | None:
+        check = write_pasteable(lifted.script) if lifted.script and not self._repro.module else None
+        if check is None:
+            return None
+        remark = f"# The call at line {self._failure.outcome.line} again, with its result checked:"
+        missing = [line for line in check.preamble if line not in source.split("\n")]
+        whole = "\n".join([source.rstrip(), "", remark, *missing, check.body])
+        shown = self._alone(whole, "with-check", lifted.reduction)
+        if shown is None or shown.outcome.found_by_watching:
+            return None
+        # The values that the report quotes must be those of the assertion, and not the original's.
+        return structs.replace(
+            shown, outcome=structs.replace(shown.outcome, findings=lifted.reduction.outcome.findings)
+        )
+
+    def _confirmed(
+        self, source: str, files: dict[str, bytes], kind: Kind, reduction: Reduction | None
+    ) -> ShownScript | None:
+        """The script by itself if it fails so, and else where the original stood."""
+        if not files and (shown := self._alone(source, kind, reduction)):
+            return shown
+        repro = structs.replace(
+            self._repro, source=self._pasted(source), files=files, module=None, is_program=False
+        )
+        outcome = clearest_failure(self._tester, repro, self._failure)
+        return (
+            ShownScript(repro=repro, outcome=outcome, kind=kind, stands_alone=False, reduction=reduction)
+            if outcome
+            else None
+        )
+
+    def _alone(self, source: str, kind: Kind, reduction: Reduction | None) -> ShownScript | None:
+        """The script with nothing around it, or else with the repro's variables and arguments written in."""
+        self._tester.say("running the script as it will be pasted")
+        text, setting = self._pasted(source), self._setting()
+        header = structs.replace(self._repro.header, leak=self._failure.outcome.verdict == "leak")
+        for version in [text, f"{self._private(setting)}\n{text}"] if setting else [text]:
+            repro = Repro(name=NAME, source=version, header=header, from_report=self._repro.from_report)
+            if outcome := clearest_failure(
+                self._tester.with_options(device=None, env={}), repro, self._failure
+            ):
+                return ShownScript(
+                    repro=repro, outcome=outcome, kind=kind, stands_alone=True, reduction=reduction
+                )
+        return None
+
+    def _pasted(self, source: str) -> str:
+        if self._failure.outcome.verdict == "leak":
+            source = with_header(source, Header(leak=True, dependencies=self._repro.header.dependencies))
+        return self._private(source)
 
     def _private(self, source: str) -> str:
         return self._redactor.script(source).strip("\n") + "\n"
 
-    def _confirmed(self, source: str, kind: Kind, reduction: Reduction | None) -> ShownScript | None:
-        self._lab.say("running the script as it will be pasted")
-        for repro, stands_alone in self._versions(
-            source, reduction.files if reduction else self._repro.files
-        ):
-            changes: dict[str, object] = {"device": None, "env": {}} if stands_alone else {}
-            if outcome := clearest_failure(self._lab, repro, self._failure, **changes):
-                return ShownScript(
-                    repro=repro, outcome=outcome, kind=kind, stands_alone=stands_alone, reduction=reduction
-                )
-        return None
-
-    def _versions(self, source: str, files: dict[str, bytes]) -> Iterator[tuple[Repro, bool]]:
-        """By itself; with the variables and arguments that it was given; and where the original stood."""
-        header = structs.replace(self._repro.header, leak=self._failure.verdict == "leak")
-        if header.leak:
-            source = with_header(source, Header(leak=True, dependencies=header.dependencies))
-        text = self._private(source)
-        alone = Repro(name=NAME, header=header, from_report=self._repro.from_report)
-        if packed := _with_files_inside(text, files):
-            yield structs.replace(alone, source=packed), True
-            if setting := self._setting():
-                yield structs.replace(alone, source=f"{self._private(setting)}\n{packed}"), True
-        yield structs.replace(self._repro, source=text, files=files, module=None, is_program=False), False
-
     def _setting(self) -> str:
         variables = {
-            name: value for name, value in self._lab.options.env.items() if not is_secret(name, value)
+            name: value for name, value in self._tester.options.env.items() if not is_secret(name, value)
         }
         lines = [f"os.environ[{json.dumps(name)}] = {value!r}" for name, value in variables.items()]
         lines += [f"sys.argv[1:] = {list(self._repro.args)!r}"] if self._repro.args else []
@@ -131,31 +136,14 @@ class ScriptChecker:
         return "\n".join([*(f"import {name}" for name in modules), "", *lines]) if lines else ""
 
 
-def clearest_failure(lab: Lab, script: Repro, failure: Outcome, **changes: object) -> Outcome | None:
+def clearest_failure(tester: Tester, script: Repro, failure: Failure) -> Outcome | None:
     """A run that fails as `failure` does. If it is flaky, one that does so untouched and names the op."""
+    rate = failure.rate.twice if failure.outcome.op else failure.rate  # untouched, and then watched
     found = None
-    for run in range(runs_to_see(failure, in_a_row=2 if failure.op else 1)):
-        outcome = lab.run(lab.trial(script, run, watch="second", **changes))
-        if _is_alike(failure, outcome):
-            if not found_by_watching(outcome) and (outcome.op or not failure.op):
+    for run in range(rate.runs_to_show(VERY_SURE)):
+        outcome = tester.with_options(watch="second").run(script, run)
+        if failure.judge_other(outcome) == "shown":
+            if failure.is_as_clear(outcome) and not outcome.found_by_watching:
                 return outcome
-            found = min(found or outcome, outcome, key=found_by_watching)
+            found = min(found or outcome, outcome, key=lambda each: each.found_by_watching)
     return found
-
-
-def _is_alike(failure: Outcome, outcome: Outcome) -> bool:
-    """An added assertion words a wrong result anew, and a flaky op is not named in every run."""
-    if kind_of(outcome.device or "") != kind_of(failure.device or ""):
-        return False
-    is_unnamed = failure.verdict == outcome.verdict == "mismatch" and failure.op and not outcome.op
-    return same_failure(failure, outcome, same_source=False) or bool(is_unnamed and is_flaky(failure))
-
-
-def _with_files_inside(source: str, files: dict[str, bytes]) -> str | None:
-    """A pasted script has no files beside it. None if they are too large."""
-    packed = {name: base64.b64encode(zlib.compress(data, 9)).decode() for name, data in files.items()}
-    if sum(map(len, packed.values())) > _MOST_PACKED_BYTES:
-        return None
-    for name, text in packed.items():
-        source = source.replace(f'str(Path(__file__).with_name("{name}"))', f'unpacked("{text}")')
-    return _UNPACKER + re.sub(r"\Afrom pathlib import Path\n\n", "", source) if files else source

@@ -13,11 +13,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from mpsrepro import JSON_SCHEMA
 from mpsrepro.common.errors import InputError
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.targets.files import MEBIBYTE, read_file
 
-SCHEMA = 1
 _SIZE_LIMIT = 512 * MEBIBYTE
 _FIELDS = ("repro", "device", "build", "verdict", "message", "signature", "machine")
 
@@ -37,6 +37,15 @@ class VerdictChange(Struct, frozen=True, kw_only=True):
             return "known" if self.before and self.before.verdict == self.now.verdict else "broken"
         return "fixed" if self.before and self.before.failed else "passing"
 
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "repro": self.now.repro,
+            "before": self.before and self.before.verdict,
+            "verdict": self.now.verdict,
+            "build": msgspec.to_builtins(self.now.build),
+            "machine": msgspec.to_builtins(self.now.machine),
+        }
+
 
 class BaselineComparison(Struct, frozen=True, kw_only=True):
     changes: list[VerdictChange]
@@ -45,6 +54,13 @@ class BaselineComparison(Struct, frozen=True, kw_only=True):
 
     def having(self, status: Status) -> list[VerdictChange]:
         return [change for change in self.changes if change.status == status]
+
+    def to_json(self) -> dict[str, Any]:
+        statuses: tuple[Status, ...] = ("broken", "fixed", "known", "untested")
+        changes: dict[str, Any] = {
+            status: [change.to_json() for change in self.having(status)] for status in statuses
+        }
+        return {**changes, "missing": self.missing}
 
 
 def read_results(name: str) -> list[Outcome]:
@@ -57,7 +73,7 @@ def read_results(name: str) -> list[Outcome]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not JSON ({error}): {advice}") from error
     match document:
-        case {"schema": int(schema)} if schema > SCHEMA:
+        case {"schema": int(schema)} if schema > JSON_SCHEMA:
             raise InputError(f"{name} has schema {schema}, from a newer mpsrepro: upgrade to read it")
         case {"results": list(rows)}:
             return [_read_result(row, f"{name}: result {number}") for number, row in enumerate(rows, 1)]

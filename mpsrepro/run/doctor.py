@@ -7,23 +7,22 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
-from mpsrepro.common.errors import BuildUnavailable, InputError
-from mpsrepro.data.build import Build, BuildInfo
-from mpsrepro.data.outcome import Machine, Outcome
-from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Options, Runner, Trial
-from mpsrepro.trial.events import Described, first_event
+from mpsrepro.common.errors import InputError
+from mpsrepro.data.build import BuildInfo
+from mpsrepro.data.outcome import Machine
+from mpsrepro.probe.protocol.device_names import ACCELERATORS
+from mpsrepro.probe.protocol.tasks import TryDevices, TrySandbox
+from mpsrepro.session.session import Tester, Untestable
 from mpsrepro.trial.machine import this_machine
 from mpsrepro.trial.process.launcher import start_method
 from mpsrepro.trial.process.workspace import SHORT_TEMPORARY_FOLDER
 from mpsrepro.trial.runs import ONLY_OUTSIDE
 
 _SECRET = "MPSREPRO_DOCTOR_TOKEN"
-T = TypeVar("T")
 
 
 class Checkup(Struct, frozen=True, kw_only=True):
@@ -43,30 +42,22 @@ class Checkup(Struct, frozen=True, kw_only=True):
         return not self.sandbox_problem and all(self.blocked.values()) and not any(self.devices.values())
 
 
-class _Trespassed(Struct):
-    blocked: dict[str, bool]
-
-
-def check_up(runner: Runner, build: Build, options: Options) -> Checkup:
-    def ask(kind: str, event: str, as_type: type[T], trust: bool, **payload: Any) -> tuple[Outcome, T]:
-        chosen = structs.replace(options, trust=trust, device="cpu")
-        (outcome,) = runner(
-            [Trial(repro=Repro(name=kind), build=build, options=chosen, kind=kind, payload=payload)]
-        )
-        if (answer := first_event(outcome.events, event, as_type)) is None:
-            raise BuildUnavailable(f"cannot examine {build.label}: {outcome.message}")
-        return outcome, answer
-
+def check_up(tester: Tester) -> Checkup:
+    tester.say("trying the devices and the sandbox")
+    tester, devices = tester.with_options(device="cpu"), TryDevices(list(ACCELERATORS))
     blocked, problem = {}, None
-    with _bait() as bait:
-        outcome, outside = ask("describe", "described", Described, trust=True)
+    with _things_to_reach() as try_sandbox:
+        try:
+            outside, outcome = tester.with_options(trust=True).ask(devices)
+        except Untestable as error:
+            raise InputError(f"cannot examine {tester.build.label}: {error}") from error
         inside = outside
         try:
-            blocked = ask("sandbox_check", "trespassed", _Trespassed, options.trust, **bait)[1].blocked
-            inside = ask("describe", "described", Described, options.trust)[1]
-        except (InputError, BuildUnavailable) as error:
+            blocked = tester.ask(try_sandbox)[0].blocked
+            inside, _ = tester.ask(devices)
+        except (InputError, Untestable) as error:
             problem = str(error)
-    working = {device: None if device in inside.devices else ONLY_OUTSIDE for device in outside.devices}
+    working = {device: None if device in inside.working else ONLY_OUTSIDE for device in outside.working}
     return Checkup(
         machine=this_machine(),
         build=outcome.build,
@@ -80,7 +71,7 @@ def check_up(runner: Runner, build: Build, options: Options) -> Checkup:
 
 
 @contextmanager
-def _bait() -> Iterator[dict[str, Any]]:
+def _things_to_reach() -> Iterator[TrySandbox]:
     """Files and loopback servers of our own, each of which could be reached without a sandbox."""
     with ExitStack() as stack:
 
@@ -98,15 +89,15 @@ def _bait() -> Iterator[dict[str, Any]]:
             return listener.getsockname()
 
         outside = stack.enter_context(tempfile.TemporaryDirectory(dir=SHORT_TEMPORARY_FOLDER))
-        os.environ[_SECRET] = "bait"
+        os.environ[_SECRET] = "secret"
         stack.callback(os.environ.pop, _SECRET)
-        yield {
-            "in_home": file_in(Path.home()),
-            "outside": file_in(outside),
-            "shared_memory": file_in("/dev/shm") if sys.platform == "linux" else None,
-            "tcp": server(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
-            "udp": server(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
-            "unix": server(socket.AF_UNIX, socket.SOCK_STREAM, os.path.join(outside, "socket")),
-            "secret": _SECRET,
-            "process": os.getpid(),
-        }
+        yield TrySandbox(
+            in_home=file_in(Path.home()),
+            outside=file_in(outside),
+            shared_memory=file_in("/dev/shm") if sys.platform == "linux" else None,
+            tcp_port=server(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0))[1],
+            udp_port=server(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0))[1],
+            unix_socket=server(socket.AF_UNIX, socket.SOCK_STREAM, os.path.join(outside, "socket")),
+            variable=_SECRET,
+            process=os.getpid(),
+        )

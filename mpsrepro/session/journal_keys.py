@@ -4,7 +4,6 @@ import ast
 import hashlib
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,10 +11,14 @@ from pathlib import Path
 from msgspec import structs
 
 from mpsrepro import __version__
+from mpsrepro.common.syntax import parse_or_none
 from mpsrepro.data.build import Environment, Sources
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Trial
 from mpsrepro.trial.process.variables import variables_for
+
+_RULES_OF_A_RUN = "0.1.0"
+"""The release since which a recorded run is still good. Any change to a run's key makes all be run again."""
 
 _TERMINAL_STATE = re.compile(r"(_|PATH|OLDPWD|SHLVL|COLUMNS|LINES|WINDOWID)$|I?TERM|TMUX|SSH_|.*SESSION")
 _LARGEST_FILE_READ = 16 << 20
@@ -30,11 +33,16 @@ def repro_fingerprint(repro: Repro) -> str:
 
 
 def trial_fingerprint(trial: Trial, repro: str, build_and_machine: str) -> str:
+    """The key of a trial. `repro` is its repro's fingerprint."""
     # Where a build came from is part of its identity, so `--offline` goes on where a search stopped.
     options = structs.replace(trial.options, sources=Sources(), env=dict(sorted(trial.options.env.items())))
     place = (trial.repro.path, trial.repro.folder, options.trust and os.getcwd())
-    work = (trial.kind, trial.payload, trial.repetition, trial.requirements, trial.repro.header.leak)
-    return _digest(__version__, repro, place, build_and_machine, options, work, _variables(trial))
+    if trial.runs_the_repro:
+        rules, task = _RULES_OF_A_RUN, ("run", {"measured_for": trial.series} if trial.series else {})
+    else:
+        rules, task = __version__, ("task", trial.task.to_json())
+    work = (*task, trial.repetition, trial.requirements, trial.repro.header.leak)
+    return _digest(rules, repro, place, build_and_machine, options, work, _variables(trial))
 
 
 def _digest(*parts: object) -> str:
@@ -68,12 +76,8 @@ def neighbours(repro: Repro, folder: Path) -> dict[str, str]:
 
 def _names_in(source: str | bytes) -> Iterator[str]:
     """Imported modules, and strings that could name a module or a file."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return
-    for node in ast.walk(tree):
+    tree = parse_or_none(source)
+    for node in ast.walk(tree) if tree else ():
         match node:
             case ast.alias(name=name) | ast.ImportFrom(module=str(name)) | ast.Constant(value=str(name)):
                 yield name

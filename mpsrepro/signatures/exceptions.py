@@ -4,7 +4,8 @@ import re
 
 from msgspec import structs
 
-from mpsrepro.data.family import Recognised, of_family
+from mpsrepro.data.family import Family
+from mpsrepro.signatures.cause import Recognised, of_family
 from mpsrepro.signatures.generalise import LONGEST_MESSAGE, generalise
 from mpsrepro.signatures.native import shader_error
 
@@ -13,38 +14,50 @@ from mpsrepro.signatures.native import shader_error
 _FIXED_SIGNATURES = [
     (family, re.compile(wording), signature)
     for family, wording, signature in [
-        ("out-of-memory", r"MPS backend out of memory|Invalid buffer size: \d", "out of memory on MPS"),
-        ("out-of-memory", r"CUDA (?:error: )?out of memory|_STATUS_ALLOC_FAILED", "out of memory on CUDA"),
+        (Family.OUT_OF_MEMORY, r"MPS backend out of memory|Invalid buffer size: \d", "out of memory on MPS"),
         (
-            "out-of-memory",
+            Family.OUT_OF_MEMORY,
+            r"CUDA (?:error: )?out of memory|_STATUS_ALLOC_FAILED",
+            "out of memory on CUDA",
+        ),
+        (
+            Family.OUT_OF_MEMORY,
             r"^MemoryError|DefaultCPUAllocator: (?:can't allocate|not enough) memory|std::bad_alloc"
             r"|Unable to allocate [\d.]+ \w+ for an array|\[Errno 12\]",
             "out of memory on the CPU",
         ),
-        ("mps-unavailable", r"MPS backend is supported on [Mm]acOS ?(\d+\.\d+)", r"MPS needs macOS \1"),
+        (Family.MPS_UNAVAILABLE, r"MPS backend is supported on [Mm]acOS ?(\d+\.\d+)", r"MPS needs macOS \1"),
         (
-            "mps-unavailable",
+            Family.MPS_UNAVAILABLE,
             r"not linked with support for mps devices|Cannot execute \w+\(\) without MPS backend",
             "PyTorch was built without MPS",
         ),
         (
-            "not-implemented",
+            Family.NOT_IMPLEMENTED,
             r"operator\s+\W?(\w+::[\w.]+)\W?\s+is\s+not\s+current(?:ly)?\s+implemented\s+for\s+the\s+(\w+)",
             r"\1 is not implemented for \2",
         ),
         (
-            "not-implemented",
+            Family.NOT_IMPLEMENTED,
             r"Could not run \W?(\w+::[\w.]+)\W? with arguments from the \W?(\w+)\W? backend",
             r"\1 is not implemented for \2",
         ),
-        ("not-implemented", r'"([^"\n]{1,80})" not implemented for \'', r"\1 is not implemented for <dtype>"),
         (
-            "float64",
+            Family.NOT_IMPLEMENTED,
+            r'"([^"\n]{1,80})" not implemented for \'',
+            r"\1 is not implemented for <dtype>",
+        ),
+        (
+            Family.FLOAT64,
             r"MPS framework doesn.t support float64|Cannot convert a MPS Tensor to float64"
             r"|Trying to convert (?:Complex)?Double to the MPS backend",
             "MPS has no double precision",
         ),
-        ("placeholder-storage", r"Placeholder storage has not been allocated", "placeholder has no storage"),
+        (
+            Family.PLACEHOLDER_STORAGE,
+            r"Placeholder storage has not been allocated",
+            "placeholder has no storage",
+        ),
     ]
 ]
 
@@ -52,15 +65,15 @@ _FIXED_SIGNATURES = [
 _OWN_WORDS = [
     (family, re.compile(wording))
     for family, wording in [
-        ("internal-assert", r"INTERNAL ASSERT FAILED"),
-        ("cuda-error", r"^\w+: CUDA error: "),
+        (Family.INTERNAL_ASSERT, r"INTERNAL ASSERT FAILED"),
+        (Family.CUDA_ERROR, r"^\w+: CUDA error: "),
         (
-            "not-implemented",
+            Family.NOT_IMPLEMENTED,
             r"^NotImplementedError|does not have support for that dtype|MPS (?:does not|doesn't) support"
             r"|(?:not (?:currently |yet )?|un)(?:supported|implemented) (?:on|for|by|in|at) (?:the )?MPS",
         ),
         (
-            "missing-api",
+            Family.MISSING_API,
             r"^AttributeError: (?!'NoneType').*has no attribute|^ImportError: cannot import name"
             r"|No such operator|^TypeError: .*(?:unexpected keyword|invalid combination of arguments"
             r"|positional arguments? but)",
@@ -91,7 +104,7 @@ def describe_exception(name: str, text: str) -> Recognised:
     message = f"{name}: {text[:LONGEST_MESSAGE]}" if text else name
     # A snippet's assertion may quote any of the known wordings, and is still only an assertion.
     if name == "AssertionError":
-        return of_family("assertion", _summary(name, _VALUES_DIFFER.sub("values differ", text)), message)
+        return of_family(Family.ASSERTION, _summary(name, _VALUES_DIFFER.sub("values differ", text)), message)
     if shader := shader_error(text):
         return shader
     return _with_fixed_signature(message) or _in_own_words(name, text, message)
@@ -110,7 +123,7 @@ def printed_exception(output: str) -> Recognised | None:
 def _with_fixed_signature(message: str) -> Recognised | None:
     if _NOTHING_FITS.search(message):
         return structs.replace(
-            of_family("out-of-memory", "MPS cannot allocate anything", message),
+            of_family(Family.OUT_OF_MEMORY, "MPS cannot allocate anything", message),
             explanation="MPS refused its very first allocation, as it does in some virtual machines.",
         )
     for family, wording, signature in _FIXED_SIGNATURES:
@@ -120,8 +133,8 @@ def _with_fixed_signature(message: str) -> Recognised | None:
 
 
 def _in_own_words(name: str, text: str, message: str) -> Recognised:
-    family = next((family for family, wording in _OWN_WORDS if wording.search(message)), "exception")
-    return of_family(family, _summary("RuntimeError" if family == "cuda-error" else name, text), message)
+    family = next((family for family, wording in _OWN_WORDS if wording.search(message)), Family.EXCEPTION)
+    return of_family(family, _summary("RuntimeError" if family == Family.CUDA_ERROR else name, text), message)
 
 
 def _summary(name: str, text: str) -> str:

@@ -6,7 +6,8 @@ the output. None assumes that a message starts a line: progress bars leave their
 
 import re
 
-from mpsrepro.data.family import Recognised, of_family
+from mpsrepro.data.family import Family
+from mpsrepro.signatures.cause import Recognised, of_family
 from mpsrepro.signatures.generalise import LONGEST_MESSAGE, generalise
 
 COMMAND_BUFFER_FAILED = "command buffer (?:exited with error status|was aborted due to an error)"
@@ -48,7 +49,7 @@ _FIXED_SIGNATURES = [
     (family, re.compile(wording), signature)
     for family, wording, signature in [
         (
-            "heap-corruption",
+            Family.HEAP_CORRUPTION,
             r"(?:free|malloc|realloc|munmap_chunk|malloc_consolidate|mremap_chunk|tcache_thread_shutdown)"
             r"\(\): (?:invalid|corrupt|double|unaligned|unsorted|memory|mismatch|smallbin|largebin|too many)"
             r"[^\n]{0,80}|double free or corruption|corrupted (?:size vs\. prev_size|double-linked list)"
@@ -57,11 +58,11 @@ _FIXED_SIGNATURES = [
             "heap corruption",
         ),
         (
-            "objc-fork-safety",
+            Family.OBJC_FORK_SAFETY,
             r"may have been in progress in another thread when fork\(\) was called",
             "Objective-C runtime used after fork",
         ),
-        ("duplicate-openmp", r"OMP: Error #15: [^\n]{0,200}", "OpenMP initialised twice"),
+        (Family.DUPLICATE_OPENMP, r"OMP: Error #15: [^\n]{0,200}", "OpenMP initialised twice"),
     ]
 ]
 _FATAL_SIGNALS = [
@@ -71,8 +72,8 @@ _FATAL_SIGNALS = [
         re.compile(rf"(?m)(?:^|(?:\d|zsh:|Python error:) )(?i:{words})|by signal [\d: ]{{0,5}}{signal}"),
     )
     for family, signal, words in [
-        ("segfault", "SIGSEGV", "segmentation fault"),
-        ("bus-error", "SIGBUS", "bus error"),
+        (Family.SEGFAULT, "SIGSEGV", "segmentation fault"),
+        (Family.BUS_ERROR, "SIGBUS", "bus error"),
     ]
 ]
 
@@ -81,7 +82,7 @@ def device_error(output: str) -> Recognised | None:
     """The first error from the GPU itself. Later ones are its consequences."""
     if match := _CUDA_ASSERT.search(output):
         signature = f"device-side assert: {generalise(match[1])}"
-        return of_family("cuda-assert", signature, f"device-side assert: {match[1]}", device_error=True)
+        return of_family(Family.CUDA_ASSERT, signature, f"device-side assert: {match[1]}", device_error=True)
     if match := re.search(COMMAND_BUFFER_FAILED, output):
         return _command_buffer_error(match[0], output[match.end() : match.end() + LONGEST_MESSAGE])
     return None
@@ -99,7 +100,7 @@ def cause_of_abort(output: str) -> Recognised | None:
 def shader_error(output: str) -> Recognised | None:
     if match := _SHADER_ERROR.search(output):
         gist = generalise(re.sub(r"(?<=[a-z])\d+\b", "", match[1]))  # Generated variables are numbered.
-        return of_family("shader-compile", f"shader does not compile: {gist}", match[0])
+        return of_family(Family.SHADER_COMPILE, f"shader does not compile: {gist}", match[0])
     return None
 
 
@@ -114,10 +115,10 @@ def fatal_signal(output: str) -> Recognised | None:
 def _command_buffer_error(headline: str, report: str) -> Recognised:
     cause = _COMMAND_BUFFER_CAUSE.search(report)
     if cause is None:
-        return of_family("command-buffer-error", "command buffer error", headline, device_error=True)
+        return of_family(Family.COMMAND_BUFFER_ERROR, "command buffer error", headline, device_error=True)
     words = cause[1]
     code = f"{int(cause[2], 16):x}" if cause[2] else f"{int(cause[3]):x}"
-    family = "out-of-memory" if "Insufficient Memory" in words else "command-buffer-error"
+    family = Family.OUT_OF_MEMORY if "Insufficient Memory" in words else Family.COMMAND_BUFFER_ERROR
     # Only an internal error needs its code to be told from another.
     signature = f"command buffer error: {generalise(words)}" + (
         f" (code {code})" if "Internal" in words else ""
@@ -138,11 +139,11 @@ def _metal_assert(output: str) -> Recognised | None:
         return None
     claim = _asserted_text(output[match.end() : match.end() + LONGEST_MESSAGE])
     source = _line_before(output, match.start()).rpartition("/")[2]
-    family = "metal-assert"
+    family = Family.METAL_ASSERT
     if "MPSGraph" in source or "MPSRuntime" in source:
-        family = "mpsgraph-assert"
+        family = Family.MPSGRAPH_ASSERT
     elif "MPSNDArray.mm" in source:
-        family = "mpsndarray-assert"
+        family = Family.MPSNDARRAY_ASSERT
     signature = f"failed assertion: {generalise(_ASSERT_PREAMBLE.sub('', claim))}"
     return of_family(family, signature, f"failed assertion: {claim}")
 
@@ -161,14 +162,14 @@ def _c_assert(output: str) -> Recognised | None:
     if match := _C_ASSERT.search(output):
         where = f" in {match[2]}" if match[2] else ""
         claim = f"failed assertion{where}: {match[1] or match[3]}"
-        return of_family("c-assert", generalise(claim), claim)
+        return of_family(Family.C_ASSERT, generalise(claim), claim)
     return None
 
 
 def _nsexception(output: str) -> Recognised | None:
     if match := _NSEXCEPTION.search(output):
         message = f"uncaught {match[1]}: {_CLOSING_QUOTE.sub('', match[2])}"
-        return of_family("nsexception", generalise(message), message)
+        return of_family(Family.NSEXCEPTION, generalise(message), message)
     return None
 
 
@@ -179,13 +180,13 @@ def _terminate(output: str) -> Recognised | None:
     thrown = (match[1] or match[3] or "").replace("::__1", "")
     message = f"uncaught {thrown}: {match[2] or match[4] or ''}".rstrip(": ") if thrown else match[0]
     if thrown == "std::bad_alloc":
-        return of_family("out-of-memory", "out of memory on the CPU", message)
-    return of_family("cxx-terminate", generalise(message), message)
+        return of_family(Family.OUT_OF_MEMORY, "out of memory on the CPU", message)
+    return of_family(Family.CXX_TERMINATE, generalise(message), message)
 
 
 def _llvm_error(output: str) -> Recognised | None:
     match = _LLVM_ERROR.search(output)
-    return of_family("llvm-error", generalise(match[0]), match[0]) if match else None
+    return of_family(Family.LLVM_ERROR, generalise(match[0]), match[0]) if match else None
 
 
 def _mlir_error(output: str) -> Recognised | None:
@@ -197,7 +198,7 @@ def _mlir_error(output: str) -> Recognised | None:
         if from_mlir and not _NEURAL_ENGINE.search(complaint):
             label = _MLIR_LABEL.search(location)
             message = f"{label[1]}: {complaint}" if label and " op " not in complaint else complaint
-            return of_family("mlir-error", generalise(message), message)
+            return of_family(Family.MLIR_ERROR, generalise(message), message)
     return None
 
 

@@ -2,12 +2,11 @@
 
 import re
 
-from mpsrepro.data.family import Recognised
+from mpsrepro.data.outcome import Outcome
 from mpsrepro.signatures import native
-from mpsrepro.signatures.exceptions import describe_exception, printed_exception
+from mpsrepro.signatures.cause import Recognised
+from mpsrepro.signatures.exceptions import printed_exception
 from mpsrepro.signatures.generalise import TERMINAL_CODES
-
-__all__ = ["DEVICE_ERROR", "Recognised", "describe_exception", "recognise"]
 
 DEVICE_ERROR = re.compile(f"{native.COMMAND_BUFFER_FAILED}|{native.CUDA_THREAD}".encode())
 """Finds the output that makes a failure of a clean exit, and so must survive a limit on output."""
@@ -28,3 +27,9 @@ def recognise(output: str, signal: str | None = None) -> Recognised | None:
         or native.fatal_signal(output)
         or (printed_exception(output) if signal in (None, "SIGABRT") else None)
     )
+
+
+def reported_by_device(outcome: Outcome) -> bool:
+    """Whether the failure is an error that the device wrote to standard error, as Metal does."""
+    said = recognise(outcome.stderr) if outcome.verdict == "error" else None
+    return said is not None and said.device_error

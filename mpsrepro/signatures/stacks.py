@@ -5,7 +5,7 @@ import re
 import signal
 
 from mpsrepro.data.outcome import Frame
-from mpsrepro.probe.context import PROBE_FOLDER
+from mpsrepro.probe.protocol.request import PROBE_FOLDER
 
 _THREAD = re.compile(r"^(Current thread|Thread|Stack)\b.*most recent call first\):$", re.MULTILINE)
 _DUMPED_FRAME = re.compile(r'^  File "(.{1,2000})", line (\d{1,9}) in (.*)$', re.MULTILINE)

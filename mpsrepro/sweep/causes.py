@@ -6,7 +6,10 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from msgspec import structs
 
 from mpsrepro.common.text import listed
+from mpsrepro.data.family import WORDLESS, WRONG_RESULTS
 from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.trial import NO_REPRO
+from mpsrepro.failure.failure import Failure
 from mpsrepro.probe.protocol.axes import (
     ALL_LAYOUTS,
     DTYPES,
@@ -18,24 +21,21 @@ from mpsrepro.probe.protocol.axes import (
     STRIDES,
     TRUNCATES,
 )
-from mpsrepro.reduce.lab import Lab
-from mpsrepro.reduce.op.missing_refusal import refusal_script
-from mpsrepro.reduce.pipeline import reduce_op
+from mpsrepro.probe.protocol.op_names import parse_op
+from mpsrepro.reduce.op.lifting import lift_missing_refusal, reduce_op
 from mpsrepro.reduce.result import Reduction
-from mpsrepro.sweep.confirming import FailingOp, forward_name
+from mpsrepro.session.session import Tester
+from mpsrepro.sweep.confirming import FailingOp
 from mpsrepro.sweep.result import Bug, GridRow
 from mpsrepro.sweep.tally import Cell
 
 _MOST_REDUCTIONS = 3
-_LONGEST_CAUSE = 200
-# These come with no words that would tell one cause from another.
-_WORDLESS = ("segfault", "bus-error", "signal", "heap-corruption", "timeout", "memory-limit", "out-of-memory")
 
 
 def grouped(confirmed: Iterable[tuple[FailingOp, Outcome]]) -> list[list[tuple[FailingOp, Outcome]]]:
     groups: defaultdict[Hashable, list[tuple[FailingOp, Outcome]]] = defaultdict(list)
     for failing, outcome in confirmed:
-        is_telling = outcome.verdict != "mismatch" and outcome.family not in _WORDLESS
+        is_telling = outcome.verdict != "mismatch" and outcome.family not in WORDLESS
         symptom = failing.symptom
         groups[symptom.verdict, symptom.signature, is_telling or _condition(failing)].append(
             (failing, outcome)
@@ -56,9 +56,9 @@ def _condition(failing: FailingOp) -> Hashable:
     return dtypes if passing - dtypes and "float32" not in dtypes else failing.op
 
 
-def bug_of(lab: Lab, group: Sequence[tuple[FailingOp, Outcome]]) -> Bug:
-    reduce = refusal_script if group[0][0].symptom.signature == TRUNCATES else reduce_op
-    reductions = (reduce(lab, outcome) for _, outcome in group[:_MOST_REDUCTIONS])
+def bug_of(tester: Tester, group: Sequence[tuple[FailingOp, Outcome]]) -> Bug:
+    reduce = lift_missing_refusal if group[0][0].symptom.signature == TRUNCATES else reduce_op
+    reductions = (reduce(tester, Failure(NO_REPRO, outcome)) for _, outcome in group[:_MOST_REDUCTIONS])
     reduction = next(filter(None, reductions), None)
     failing_ops = [failing for failing, _ in group]
     grid = tuple(row for failing in failing_ops for row in _rows(failing))
@@ -74,12 +74,12 @@ def bug_of(lab: Lab, group: Sequence[tuple[FailingOp, Outcome]]) -> Bug:
 
 
 def summary_of(failure: Outcome, reduction: Reduction | None, grid: Sequence[GridRow] = ()) -> str:
-    counts_elements = failure.findings and failure.findings[0].count
-    cause = failure.signature if counts_elements else failure.message
-    cause = (cause or failure.verdict).strip().partition("\n")[0][:_LONGEST_CAUSE]
-    if failure.op:
-        cause = cause.removeprefix(failure.op.name).lstrip(": ")
-    if failure.op and "_backward" in failure.op.name:
+    finding = failure.finding
+    if finding and failure.found_by_watching and finding.kind in WRONG_RESULTS:
+        cause = WRONG_RESULTS[finding.kind][1] if finding.count else finding.summary
+    else:
+        cause = (failure.signature if finding and finding.count else failure.first_line) or failure.verdict
+    if failure.op and failure.op.parsed.is_backward:
         cause += " in the backward pass"
     conditions = (reduction and _for_all_cases(reduction, grid).summary) or _extent(grid)
     return f"{cause}; {conditions}" if conditions else cause
@@ -116,7 +116,7 @@ def _rows(failing: FailingOp) -> Iterator[GridRow]:
     for tally, case in failing.nearest:
         fails[tally.planned.op, case.form, case.dtype].add(case.layout)
     for tally in {id(tally): tally for tally, _ in failing.nearest}.values():
-        is_own = forward_name(tally.planned.op) == failing.op
+        is_own = parse_op(tally.planned.op).forward == failing.op
         for cell in tally.passed:
             if is_own or (tally.planned.op, cell.form, cell.dtype) in fails:
                 passes[tally.planned.op, cell.form, cell.dtype].add(cell.layout)

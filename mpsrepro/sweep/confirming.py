@@ -5,20 +5,16 @@ from dataclasses import dataclass, field
 
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.trial import Trial
-from mpsrepro.probe.protocol.axes import ALL_LAYOUTS, FORMS, Case, op_name
-from mpsrepro.reduce.lab import Lab
-from mpsrepro.sweep.running import cases_trial
-from mpsrepro.sweep.samples import CASES
-from mpsrepro.sweep.tally import Symptom, Tally
-from mpsrepro.trial.verdict.watched import merge_watched
+from mpsrepro.failure.same import Symptom, same_failure
+from mpsrepro.probe.protocol.axes import ALL_LAYOUTS, FORMS, Case
+from mpsrepro.probe.protocol.op_names import parse_op
+from mpsrepro.probe.protocol.tasks import WatchCases
+from mpsrepro.session.session import Tester
+from mpsrepro.sweep.running import CASE_SECONDS
+from mpsrepro.sweep.tally import Tally
 
 _MOST_TRIES = 3
 _PLAINEST_DTYPES = ("float32", "int32")
-
-
-def forward_name(op: str) -> str:
-    """The op whose samples lead to this one."""
-    return op.partition("_backward")[0]
 
 
 @dataclass
@@ -30,12 +26,14 @@ class FailingOp:
 
     @property
     def op(self) -> str:
-        return forward_name(self.symptom.op)
+        return parse_op(self.symptom.op or "").forward
 
     @property
     def nearest(self) -> list[tuple[Tally, Case]]:
         """The op's own cases if any fail, or else those of the ops whose backward pass runs it."""
-        own = [(tally, case) for tally, case in self.failures if forward_name(tally.planned.op) == self.op]
+        own = [
+            (tally, case) for tally, case in self.failures if parse_op(tally.planned.op).forward == self.op
+        ]
         return own or self.failures
 
     def witnesses(self) -> list[tuple[Tally, Case]]:
@@ -60,36 +58,35 @@ def failing_ops_in(tallies: Iterable[Tally]) -> list[FailingOp]:
     failing_ops: dict[object, FailingOp] = {}
     for tally in tallies:
         for case, symptom in tally.failed.items():
-            key = forward_name(symptom.op), symptom.verdict, symptom.signature
+            key = parse_op(symptom.op or "").forward, symptom.verdict, symptom.signature
             failing_ops.setdefault(key, FailingOp(symptom)).failures.append((tally, case))
     return list(failing_ops.values())
 
 
-def confirm(lab: Lab, failing_ops: Sequence[FailingOp]) -> None:
-    """A few cases each alone, and then all the op's cases in a row, for a failure that needs a history."""
-    lab.say("confirming each failure in a fresh process")
-    attempts = [(failing, _attempts(lab, failing)) for failing in failing_ops]
-    while due := [(failing, trial) for failing, rest in attempts if (trial := next(rest, None))]:
-        for (failing, _), watched in zip(due, lab.run_all(trial for _, trial in due), strict=True):
-            outcome = merge_watched(None, watched, CASES)
-            if _shows(outcome, failing):
+def confirm(tester: Tester, failing_ops: Sequence[FailingOp]) -> None:
+    """Give each its outcome in a fresh, watched process, if it fails there in the same way."""
+    tester.say("confirming each failure in a fresh process")
+    waiting = [(failing, _attempts(tester, failing)) for failing in failing_ops]
+    while due := [(failing, *attempt) for failing, rest in waiting if (attempt := next(rest, None))]:
+        for (failing, _, symptom), outcome in zip(
+            due, tester.session.run(trial for _, trial, _ in due), strict=True
+        ):
+            if outcome.op and same_failure(symptom, outcome, same_source=False):
                 failing.outcome = outcome
-        attempts = [(failing, rest) for failing, rest in attempts if failing.outcome is None]
+        waiting = [(failing, rest) for failing, rest in waiting if failing.outcome is None]
 
 
-def _attempts(lab: Lab, failing: FailingOp) -> Iterator[Trial]:
-    def trial(tally: Tally, cases: Sequence[Case]) -> Trial:
-        return cases_trial(
-            lab, tally.planned.samples, cases, watched=True, listen=failing.symptom.is_said_only
-        )
+def _attempts(tester: Tester, failing: FailingOp) -> Iterator[tuple[Trial, Symptom]]:
+    """A few cases each alone, and then all the op's cases in a row, for a failure that needs a history."""
+
+    def attempt(tally: Tally, cases: list[Case]) -> tuple[Trial, Symptom]:
+        symptom = tally.failed[cases[-1]]
+        is_only_written = symptom.verdict in ("error", "memory") and symptom.exception is None
+        task = WatchCases(list(tally.planned.samples), cases, listen=is_only_written)
+        seconds = (tester.options.timeout or CASE_SECONDS) + len(cases) / 10
+        return tester.with_options(timeout=seconds).trial(task=task), symptom
 
     for tally, case in failing.witnesses():
-        yield trial(tally, [case])
+        yield attempt(tally, [case])
     tally, last = failing.nearest[-1]
-    yield trial(tally, tally.planned.cases[: tally.planned.cases.index(last) + 1])
-
-
-def _shows(outcome: Outcome, failing: FailingOp) -> bool:
-    if outcome.verdict != failing.symptom.verdict or outcome.op is None:
-        return False
-    return forward_name(op_name(outcome.op.name)) == failing.op
+    yield attempt(tally, tally.planned.cases[: tally.planned.cases.index(last) + 1])

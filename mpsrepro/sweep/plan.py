@@ -17,7 +17,7 @@ from mpsrepro.probe.protocol.axes import (
     STRIDES,
     Case,
 )
-from mpsrepro.sweep.samples import Sample
+from mpsrepro.probe.protocol.calls import CallSample
 
 _USUAL_DTYPES = ("float32", "int32")
 _LARGE_DTYPES = ("float32", "float16", "int32")
@@ -25,11 +25,11 @@ _LARGE_DTYPES = ("float32", "float16", "int32")
 
 class OpCases(NamedTuple):
     op: str
-    samples: Sequence[Sample]
+    samples: Sequence[CallSample]
     cases: list[Case]
 
 
-def plan_in_full(op: str, samples: Sequence[Sample], dtypes: Sequence[str], crossed: int) -> OpCases:
+def plan_in_full(op: str, samples: Sequence[CallSample], dtypes: Sequence[str], crossed: int) -> OpCases:
     """The first `crossed` samples get each layout in each dtype, and the others only in the usual dtypes."""
     cases = [
         case
@@ -40,7 +40,7 @@ def plan_in_full(op: str, samples: Sequence[Sample], dtypes: Sequence[str], cros
     return OpCases(op, samples, cases)
 
 
-def plan_scouting(op: str, samples: Sequence[Sample], failing: Sequence[Case]) -> OpCases:
+def plan_scouting(op: str, samples: Sequence[CallSample], failing: Sequence[Case]) -> OpCases:
     """What made one op fail, tried on another."""
     return OpCases(op, samples, [case._replace(sample=n) for n in range(len(samples)) for case in failing])
 
@@ -74,5 +74,5 @@ def _makes_sense(case: Case) -> bool:
     return case.form != BACKWARD or case.dtype in FLOATS
 
 
-def _has_several_tensors(sample: Sample) -> bool:
+def _has_several_tensors(sample: CallSample) -> bool:
     return len(sample["call"]["storages"]) > 1

@@ -1,160 +1,131 @@
 """Ask the build for samples of its ops."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
-
-from msgspec import Struct, structs
-from packaging.version import Version
+from typing import NamedTuple
 
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.text import listed
+from mpsrepro.common.versions import FIRST_WITH_NUMPY_2, public_version
 from mpsrepro.data.build import BuildInfo
+from mpsrepro.data.family import Family
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Trial
-from mpsrepro.reduce.lab import Lab
+from mpsrepro.data.trial import Reply, Trial
+from mpsrepro.probe.protocol.calls import CallSample
+from mpsrepro.probe.protocol.op_names import parse_op
+from mpsrepro.probe.protocol.tasks import AboutItem, CollectSamples, EntrySampled, OpSamples, SamplingBegan
+from mpsrepro.session.batches import NO_LIMIT, Batch, Died, run_batches
+from mpsrepro.session.session import Tester, Untestable
 from mpsrepro.sweep.result import Remark
-from mpsrepro.trial.verdict.watch_log import sent
 
-Sample = dict[str, Any]
-"""In the format of `probe/sweeping/samples.py`."""
-
-CASES = Repro(name="sweep")
-NO_LIMIT = 24 * 3600.0
-"""For trials whose steps are limited one by one, or are not the device's."""
-
-_SHARES = 2
 _NO_SAMPLE = "no sample computes on small, dense tensors below double precision"
-_FIRST_WITH_NUMPY_2 = Version("2.3.0.dev0")
 
 
-class CannotSweep(Exception):
-    def __init__(self, outcome: Outcome) -> None:
-        super().__init__(outcome.message)
-        self.outcome = outcome
-
-
-class Depth(Struct, frozen=True, kw_only=True):
+class _Depth(NamedTuple):
     read: int
-    """How many of an OpInfo entry's samples are looked at."""
     kept: int
-    """How many are kept for an op."""
+    processes: int
 
 
-BROAD, DEEP = Depth(read=16, kept=4), Depth(read=200, kept=16)
+_BROAD, _DEEP = _Depth(read=16, kept=4, processes=2), _Depth(read=200, kept=16, processes=1)
 
 
 @dataclass
 class Samples:
-    build: BuildInfo = field(default_factory=BuildInfo)
-    samples: dict[str, list[Sample]] = field(default_factory=dict)
-    """By aten op, best first."""
-    dtypes: list[str] = field(default_factory=list)
+    build: BuildInfo
+    dtypes: list[str]
     """Those that the device has."""
+    by_op: dict[str, list[CallSample]] = field(default_factory=dict)
+    """Best first."""
     remarks: list[Remark] = field(default_factory=list)
 
 
-class _Samples(Struct):
-    op: str
-    is_own: bool
-    samples: list[Sample]
+def all_samples(tester: Tester) -> Samples:
+    return _merged(_collect(tester, [], _BROAD), _BROAD)
 
 
-class _Named(Struct):
-    name: str
-    close: list[str] = []
-
-
-class _Entry(Struct):
-    entry: str
-    index: int = 0
-    gave_any: bool = False
-
-
-class _Dtypes(Struct):
-    names: list[str]
-
-
-def all_samples(lab: Lab) -> Samples:
-    return _library(_outcomes(lab, [], BROAD, _SHARES), BROAD)
-
-
-def named_samples(lab: Lab, names: Sequence[str]) -> Samples:
+def named_samples(tester: Tester, names: Sequence[str]) -> Samples:
     """A name is OpInfo's or aten's. An aten op with no entry is looked for in what the entries reach."""
-    outcomes = list(_outcomes(lab, list(dict.fromkeys(map(_plain_name, names))), DEEP, 1))
-    for unknown in sent(outcomes[0], "no-such-op", _Named):
-        hint = f"; did you mean {listed(unknown.close, 'or')}?" if unknown.close else ""
-        raise InputError(f"torch {outcomes[0].build.version} has no op called {unknown.name!r}{hint}")
-    found_samples = _library(iter(outcomes), DEEP)
-    if without_entry := [named.name for named in sent(outcomes[0], "no-entry", _Named)]:
-        reached = all_samples(lab).samples
-        for name in without_entry:
-            ops = [op for op in (name, name.rstrip("_"), name.partition("_backward")[0]) if op in reached]
-            found_samples.samples |= {op: reached[op] for op in ops[:1]}
-            if not ops:
-                found_samples.remarks.append(
-                    Remark(kind="untested", op=name, reason="no OpInfo sample reaches it")
-                )
-    return found_samples
+    (entries,) = _collect(tester, list(dict.fromkeys(map(_plain_name, names))), _DEEP)
+    for name, close in entries.began.unknown.items():
+        hint = f"; did you mean {listed(close, 'or')}?" if close else ""
+        raise InputError(f"torch {entries.build.version} has no op called {name!r}{hint}")
+    samples = _merged([entries], _DEEP)
+    reached = all_samples(tester).by_op if entries.began.without_entry else {}
+    for name in entries.began.without_entry:
+        ops = [op for op in (name, parse_op(name).base, parse_op(name).forward) if op in reached]
+        samples.by_op |= {op: reached[op] for op in ops[:1]}
+        if not ops:
+            samples.remarks.append(Remark(kind="untested", op=name, reason="no OpInfo sample reaches it"))
+    return samples
 
 
 def _plain_name(name: str) -> str:
-    name = name.replace("::", ".").removeprefix("torch.").removeprefix("ops.")
-    return name.split(".")[1] if name.startswith("aten.") else name
+    """`cumsum` for `torch.cumsum` and `aten::cumsum`. OpInfo's own names have dots too."""
+    name = name.removeprefix("torch.").removeprefix("ops.")
+    return parse_op(name).packet if parse_op(name).namespace == "aten" else name
 
 
-def _library(outcomes: Iterator[Outcome], depth: Depth) -> Samples:
-    found_samples = Samples()
-    offers: defaultdict[str, list[_Samples]] = defaultdict(list)
+class _Entries(Batch[int]):
+    """One process's share of OpInfo's entries, by their places. Only the build knows how many there are."""
+
+    began: SamplingBegan
+    build: BuildInfo
+
+    def __init__(self, tester: Tester, names: list[str], depth: _Depth, first: int) -> None:
+        super().__init__(range(first, sys.maxsize, depth.processes))
+        self._tester, self._names, self._depth = tester.with_options(timeout=NO_LIMIT), names, depth
+        self.sampled: list[EntrySampled] = []
+        self.fatal: list[str] = []
+
+    def trial(self) -> Trial:
+        read, kept, step = self._depth
+        return self._tester.trial(task=CollectSamples(self._names, self.waiting[0], step, read, kept))
+
+    def finished(self, item: int, events: list[AboutItem]) -> None:
+        self.sampled += [event for event in events if isinstance(event, EntrySampled)]
+
+    def died(self, item: int, death: Died) -> None:
+        self.fatal.append(death.op or f"entry {item}")
+
+    def replied(self, reply: Reply) -> None:
+        self.build, (self.began,) = reply.outcome.build, reply.all(SamplingBegan)
+
+    def stuck(self, outcome: Outcome) -> None:
+        """OpInfo needs NumPy, and torch does not."""
+        version, given = public_version(outcome.build.version), self._tester.options.requirements
+        numpy = "numpy<2" if version and version < FIRST_WITH_NUMPY_2 else "numpy"
+        if outcome.family != Family.MISSING_MODULE or numpy in given:
+            raise Untestable(outcome)
+        self._tester = self._tester.with_options(requirements=(*given, numpy))
+
+
+def _collect(tester: Tester, names: list[str], depth: _Depth) -> list[_Entries]:
+    tester.say("reading OpInfo's samples")
+    shares = [_Entries(tester, names, depth, first) for first in range(depth.processes)]
+    list(run_batches(tester.session, shares))
+    return shares
+
+
+def _merged(shares: list[_Entries], depth: _Depth) -> Samples:
+    samples = Samples(shares[0].build, shares[0].began.dtypes)
+    offers: defaultdict[str, list[OpSamples]] = defaultdict(list)
     gave_any: defaultdict[str, bool] = defaultdict(bool)
-    for outcome in outcomes:
-        found_samples.build, found_samples.dtypes = (
-            outcome.build,
-            next(sent(outcome, "dtypes", _Dtypes)).names,
-        )
-        for offer in sent(outcome, "samples", _Samples):
-            # The entries that are about an op know its domain best.
-            offers[offer.op] = sorted([*offers[offer.op], offer], key=lambda o: not o.is_own)[: depth.kept]
-        for entry in sent(outcome, "sampled", _Entry):
-            gave_any[entry.entry] |= entry.gave_any
-        for entry in sent(outcome, "sampling", _Entry):
-            found_samples.remarks.append(
-                Remark(kind="untested", op=entry.entry, reason="a sample crashes the CPU")
-            )
+    for share in shares:
+        for entry in share.sampled:
+            gave_any[entry.entry] |= bool(entry.ops)
+            for offer in entry.ops:
+                offers[offer["op"]].append(offer)
+        samples.remarks += [
+            Remark(kind="untested", op=name, reason="a sample crashes the CPU") for name in share.fatal
+        ]
     barren = sorted(entry for entry, gave in gave_any.items() if not gave)
-    found_samples.remarks += [Remark(kind="untested", op=entry, reason=_NO_SAMPLE) for entry in barren]
+    samples.remarks += [Remark(kind="untested", op=entry, reason=_NO_SAMPLE) for entry in barren]
     for op, offered in sorted(offers.items()):
-        best = [offer.samples for offer in offered if offer.is_own == offered[0].is_own]
-        in_turns = [samples[turn] for turn in range(depth.kept) for samples in best if turn < len(samples)]
-        found_samples.samples[op] = in_turns[: depth.kept]
-    return found_samples
-
-
-def _outcomes(lab: Lab, names: list[str], depth: Depth, shares: int) -> Iterator[Outcome]:
-    """A process that dies in one entry is followed by one that goes on after it."""
-    lab.say("reading OpInfo's samples")
-    payload = {"names": names, "after": -1, **structs.asdict(depth)}
-    trial = structs.replace(lab.trial(CASES, timeout=NO_LIMIT), kind="samples")
-    waiting = [structs.replace(trial, payload=payload | {"share": [n, shares]}) for n in range(shares)]
-    while waiting:
-        trials, waiting = waiting, []
-        for trial, outcome in zip(trials, lab.run_all(trials), strict=True):
-            fatal = next(sent(outcome, "sampling", _Entry), None)
-            if outcome.verdict == "pass" or (fatal and outcome.failed):
-                yield outcome
-                if fatal:
-                    waiting.append(structs.replace(trial, payload=trial.payload | {"after": fatal.index}))
-            else:
-                waiting.append(_with_numpy(trial, outcome))
-
-
-def _with_numpy(trial: Trial, outcome: Outcome) -> Trial:
-    """OpInfo needs it, and torch does not."""
-    numpy = "numpy" if Version(outcome.build.version or "9") >= _FIRST_WITH_NUMPY_2 else "numpy<2"
-    is_missing = outcome.family == "missing-module" and "numpy" in (outcome.message or "")
-    if not is_missing or numpy in trial.options.requirements:
-        raise CannotSweep(outcome)
-    options = structs.replace(trial.options, requirements=(*trial.options.requirements, numpy))
-    return structs.replace(trial, options=options)
+        # The entries that are about an op know its domain best.
+        best = [each["samples"] for each in [offer for offer in offered if offer["is_own"]] or offered]
+        in_turns = [each[turn] for turn in range(depth.kept) for each in best if turn < len(each)]
+        samples.by_op[op] = in_turns[: depth.kept]
+    return samples

@@ -5,25 +5,25 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from mpsrepro.probe.protocol.axes import DTYPES, MIXED_DTYPES, Case
-from mpsrepro.reduce.lab import Lab
+from mpsrepro.probe.protocol.calls import CallSample
+from mpsrepro.session.session import Tester
 from mpsrepro.sweep.causes import bug_of, grouped
 from mpsrepro.sweep.confirming import confirm, failing_ops_in
 from mpsrepro.sweep.plan import plan_in_full
 from mpsrepro.sweep.result import Remark, Sweep
 from mpsrepro.sweep.running import run_cases
-from mpsrepro.sweep.samples import Sample
 from mpsrepro.sweep.tally import Tally
 
 
 class Sweeper:
-    def __init__(self, lab: Lab, width: int, dtypes: Sequence[str], sweep: Sweep) -> None:
-        self._lab, self._width, self._dtypes = lab, width, dtypes
+    def __init__(self, tester: Tester, dtypes: Sequence[str], sweep: Sweep) -> None:
+        self._tester, self._dtypes = tester, dtypes
         self.sweep = sweep
         self.failing: list[Tally] = []
 
-    def cover(self, samples: Mapping[str, Sequence[Sample]], crossed: int) -> None:
+    def cover(self, samples: Mapping[str, Sequence[CallSample]], crossed: int) -> None:
         plans = (plan_in_full(op, its_samples, self._dtypes, crossed) for op, its_samples in samples.items())
-        for tally in run_cases(self._lab, plans, len(samples), self._width, "sweeping"):
+        for tally in run_cases(self._tester, plans, len(samples), "sweeping"):
             self.count(tally)
             self._remark(tally)
             if tally.failed:
@@ -38,7 +38,7 @@ class Sweeper:
     def conclude(self, first_op: str | None = None) -> Sweep:
         """`first_op` leads its group, and so is the one in the script."""
         failing_ops = sorted(failing_ops_in(self.failing), key=lambda each: (each.op != first_op, each.op))
-        confirm(self._lab, failing_ops)
+        confirm(self._tester, failing_ops)
         for failing in failing_ops:
             if failing.outcome is None:
                 reason = (
@@ -47,7 +47,7 @@ class Sweeper:
                 cases = [case for _, case in failing.failures]
                 self.sweep.remarks.append(_remark("unconfirmed", failing.op, reason, cases))
         groups = grouped((failing, failing.outcome) for failing in failing_ops if failing.outcome)
-        bugs = [bug_of(self._lab, group) for group in groups]
+        bugs = [bug_of(self._tester, group) for group in groups]
         self.sweep.bugs = sorted(bugs, key=lambda bug: (first_op not in bug.ops, -bug.cases))
         return self.sweep
 

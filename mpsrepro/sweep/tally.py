@@ -5,14 +5,15 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mpsrepro.data.family import Recognised
+from mpsrepro.data.family import UNSUPPORTED, Family
 from mpsrepro.data.outcome import Verdict
-from mpsrepro.probe.protocol.axes import Case, op_name
+from mpsrepro.failure.same import Symptom
+from mpsrepro.probe.protocol.axes import Case
+from mpsrepro.signatures.cause import Recognised
 from mpsrepro.sweep.plan import OpCases
 
 # Each death costs a process, and each hang its time limit.
 _MOST_DEATHS, _MOST_HANGS = 40, 2
-_UNSUPPORTED_FAMILIES = ("not-implemented", "float64")
 _REFUSAL = re.compile(
     r"(not|n't) (currently |yet )?(support|implemented)|unsupported|only (support|works|implemented)"
     r"|supports? only|supported (only|on macos)|(must be|to be|should be|requires?) (\w+ )?contiguous"
@@ -31,24 +32,10 @@ class Cell(NamedTuple):
         return cls(case.form, case.dtype, case.layout)
 
 
-class Symptom(NamedTuple):
-    overload: str
-    """The aten op at fault. A backward pass runs other ops than the one that is swept."""
-    verdict: Verdict
-    signature: str
-    """For a mismatch, the kind of finding."""
-    is_said_only: bool = False
-    """The device told of it only on standard error."""
-
-    @property
-    def op(self) -> str:
-        return op_name(self.overload)
-
-
 def is_refusal(error: Recognised) -> bool:
     """Whether the device said, in good order, that it does not do this."""
-    return error.family in _UNSUPPORTED_FAMILIES or (
-        error.family == "exception" and bool(_REFUSAL.search(error.message))
+    return error.family in UNSUPPORTED or (
+        error.family == Family.EXCEPTION and bool(_REFUSAL.search(error.message))
     )
 
 
@@ -57,6 +44,10 @@ class Tally:
     planned: OpCases
     passed: Counter[Cell] = field(default_factory=Counter)
     failed: dict[Case, Symptom] = field(default_factory=dict)
+    """A symptom's op may be another than the one that is swept, as in a backward pass.
+
+    For a mismatch, its signature is the kind of finding.
+    """
     unsupported: dict[Case, str] = field(default_factory=dict)
     untested: dict[Case, str] = field(default_factory=dict)
     not_compared: int = 0

@@ -1,5 +1,6 @@
 """The `Runner` for this machine."""
 
+import logging
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
@@ -10,15 +11,19 @@ from typing import Self
 from msgspec import json, structs
 
 from mpsrepro.builds.provider import Provider
-from mpsrepro.common.errors import BuildUnavailable
-from mpsrepro.data.build import BuildInfo
-from mpsrepro.data.outcome import Machine, Outcome
-from mpsrepro.data.trial import Trial
+from mpsrepro.common.errors import BuildUnavailable, ProtocolError
+from mpsrepro.common.progress import Progress, no_progress
+from mpsrepro.data.build import Build, Sources
+from mpsrepro.data.family import Family
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.trial import START_SECONDS, Reply, Trial, skipped
 from mpsrepro.trial.machine import this_machine
-from mpsrepro.trial.process.open_build import OpenBuild
-from mpsrepro.trial.process.supervisor import Echo
+from mpsrepro.trial.open_build import OpenBuild
+from mpsrepro.trial.process.launcher import start_method
 from mpsrepro.trial.process.variables import variables_for
-from mpsrepro.trial.runs import TrialRunner
+from mpsrepro.trial.runs import TrialRuns
+
+logger = logging.getLogger(__name__)
 
 _QUEUED_FOR_EACH_JOB = 8
 _MOST_IDLE_BUILDS = 2  # with the one at work, what `bisect --metric` takes turns among
@@ -27,7 +32,7 @@ _MOST_IDLE_BUILDS = 2  # with the one at work, what `bisect --metric` takes turn
 class _SharedBuild:
     def __init__(self) -> None:
         self.resources = ExitStack()
-        self.trial_runner: TrialRunner | None = None
+        self.runs: TrialRuns | None = None
         self.users = 0
         self.lock = threading.Lock()
 
@@ -35,35 +40,29 @@ class _SharedBuild:
 class LocalRunner:
     """Leaving the `with` block ends every trial, and waits until nothing of them is left."""
 
-    def __init__(self, provider: Provider, jobs: int, echo: Echo | None = None) -> None:
-        """`echo` is given the live output of the user's own programs."""
-        self._provider = provider
-        self._jobs = jobs
-        self._echo = echo
-        self._stop = threading.Event()
-        self._workers = ThreadPoolExecutor(jobs, "trial")
+    workers = 1
+
+    def __init__(self, jobs: int, progress: Progress = no_progress) -> None:
+        self.machine = this_machine()
+        self.jobs = jobs
+        self.start_seconds = START_SECONDS[start_method()]
+        self._progress = progress
         self._builds: OrderedDict[bytes, _SharedBuild] = OrderedDict()
         self._lock = threading.Lock()
-        self.cut_short: list[tuple[Trial, Outcome]] = []
-        """The trials that were under way when the runner was closed, with what they had found."""
+        self._start()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stop.set()
-        if exception[0] is KeyboardInterrupt:
-            self._provider.cancel()
-        self._workers.shutdown(cancel_futures=True)
-        while self._builds:
-            self._builds.popitem()[1].resources.close()
+        self.stop()
 
-    def __call__(self, trials: Iterable[Trial]) -> Iterator[Outcome]:
-        queued: deque[Future[Outcome]] = deque()
+    def __call__(self, trials: Iterable[Trial]) -> Iterator[Reply]:
+        queued: deque[Future[Reply]] = deque()
         try:
             for trial in trials:
-                queued.append(self._workers.submit(self.run, trial))
-                while queued and (queued[0].done() or len(queued) >= self._jobs * _QUEUED_FOR_EACH_JOB):
+                queued.append(self._threads.submit(self._run, trial))
+                while queued and (queued[0].done() or len(queued) >= self.jobs * _QUEUED_FOR_EACH_JOB):
                     yield queued.popleft().result()
             while queued:
                 yield queued.popleft().result()
@@ -71,21 +70,58 @@ class LocalRunner:
             for future in queued:
                 future.cancel()
 
-    def run(self, trial: Trial) -> Outcome:
-        """One trial, in the caller's thread."""
+    def identify(self, trial: Trial) -> str:
+        return f"{build_identity(self._provider, trial)} on {self.machine}"
+
+    def is_stored(self, build: Build, sources: Sources) -> bool:
+        return self._provider.is_stored(build, sources)
+
+    def prefetch(self, trial: Trial) -> None:
+        self._provider.prefetch(trial.build, trial.requirements, trial.options.sources)
+
+    def on_one_machine(self) -> Self:
+        return self
+
+    def stop(self) -> list[tuple[Trial, Outcome]]:
+        self._stopping.set()
+        with self._provider:
+            self._provider.cancel()  # first, or the threads would wait for a download
+            self._threads.shutdown(cancel_futures=True)
+            while self._builds:
+                self._builds.popitem()[1].resources.close()
+        cut_short = self._cut_short
+        self._start()
+        return cut_short
+
+    def _start(self) -> None:
+        """None of these holds anything until the first trial."""
+        self._provider = Provider(self._progress)
+        self._stopping = threading.Event()
+        self._threads = ThreadPoolExecutor(self.jobs, "trial")
+        self._cut_short: list[tuple[Trial, Outcome]] = []
+
+    def _run(self, trial: Trial) -> Reply:
         if trial.repro.unreadable:
-            return skipped(trial, this_machine(), "unreadable", trial.repro.unreadable)
+            return skipped(trial, self.machine, Family.UNREADABLE, trial.repro.unreadable)
         try:
-            with self._trial_runner(trial) as trial_runner:
-                outcome = structs.replace(trial_runner.run(trial), machine=this_machine())
+            with self._runs_on(trial) as runs:
+                reply = runs.carry_out(trial)
         except BuildUnavailable as error:
-            return skipped(trial, this_machine(), "build", str(error))
-        if self._stop.is_set():
-            self.cut_short.append((trial, outcome))
-        return outcome
+            logger.info("%s is unavailable: %s", trial.build.label, error)
+            return skipped(trial, self.machine, Family.BUILD, str(error))
+        except ProtocolError as error:
+            if not trial.runs_the_repro:
+                raise
+            # The repro may have written it, and must not end a whole batch.
+            reason = f"mpsrepro could not read what its own probe sent ({error}); please report this"
+            return skipped(trial, self.machine, Family.INTERNAL, reason)
+        outcome = structs.replace(reply.outcome, machine=self.machine)
+        if self._stopping.is_set():
+            self._cut_short.append((trial, outcome))
+        return structs.replace(reply, outcome=outcome)
 
     @contextmanager
-    def _trial_runner(self, trial: Trial) -> Iterator[TrialRunner]:
+    def _runs_on(self, trial: Trial) -> Iterator[TrialRuns]:
         options = trial.options
         variables = (options.env, trial.repro.env, options.trust, options.allow_network)
         key = json.encode([trial.build, trial.requirements, options.sources, repr(variables)])
@@ -96,17 +132,18 @@ class LocalRunner:
             self._close_idle_builds()
         try:
             with build.lock:
-                build.trial_runner = build.trial_runner or self._open(trial, build.resources)
-            yield build.trial_runner
+                build.runs = build.runs or self._open(trial, build.resources)
+            yield build.runs
         finally:
             with self._lock:
                 build.users -= 1
 
-    def _open(self, trial: Trial, resources: ExitStack) -> TrialRunner:
+    def _open(self, trial: Trial, resources: ExitStack) -> TrialRuns:
         opening = self._provider.open(trial.build, trial.requirements, trial.options.sources)
         environment = resources.enter_context(opening)
-        build = OpenBuild(environment, variables_for(trial, environment), self._jobs, self._stop)
-        return TrialRunner(resources.enter_context(closing(build)), self._echo)
+        logger.info("%s runs with %s", trial.build.label, environment.python)
+        build = OpenBuild(environment, variables_for(trial, environment), self.jobs, self._stopping)
+        return TrialRuns(resources.enter_context(closing(build)), self._progress.output)
 
     def _close_idle_builds(self) -> None:
         """An open build holds memory here, and its place in the store."""
@@ -115,13 +152,10 @@ class LocalRunner:
             self._builds.pop(key).resources.close()
 
 
-def skipped(trial: Trial, machine: Machine, family: str, reason: str) -> Outcome:
-    return Outcome(
-        repro=trial.repro.name,
-        device=trial.options.device,
-        build=BuildInfo(version=trial.build.version, commit=trial.build.commit),
-        verdict="skip",
-        family=family,
-        message=reason,
-        machine=machine,
-    )
+def build_identity(provider: Provider, trial: Trial) -> str:
+    """Changes whenever what would run changes. A build that cannot be had goes by its name."""
+    try:
+        return provider.identity(trial.build, trial.requirements, trial.options.sources)
+    except BuildUnavailable as error:
+        logger.debug("%s has no identity: %s", trial.build.label, error)
+        return trial.build.label

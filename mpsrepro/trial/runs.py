@@ -1,85 +1,93 @@
-"""The processes that make up one trial, and the one outcome that they come to."""
+"""The processes that make up one trial, and the one reply that they come to."""
 
 import threading
 
 from msgspec import structs
 
+from mpsrepro.data.family import Family
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Trial
-from mpsrepro.probe.devices import kind_of
-from mpsrepro.trial.events import Described, first_event
-from mpsrepro.trial.process.open_build import OpenBuild, RunSettings
+from mpsrepro.data.trial import Reply, Trial
+from mpsrepro.probe.protocol.events import DeviceWorks
+from mpsrepro.probe.protocol.tasks import DevicesTried, RepeatForLeaks, RunRepro, TryDevices
+from mpsrepro.signatures.recognise import reported_by_device
+from mpsrepro.trial.open_build import OpenBuild, RunSettings
 from mpsrepro.trial.process.supervisor import Echo
 from mpsrepro.trial.verdict.leaks import merge_leak
-from mpsrepro.trial.verdict.watched import merge_watched, watch_payload
+from mpsrepro.trial.verdict.watched import merge_watched
 
 ONLY_OUTSIDE = "works outside the sandbox and not inside it"
 
-_WATCHED = RunSettings(watch=True, slowdown=10, bloat=2)
+_WATCHED = RunSettings(watch=True, slowdown=10, more_memory=2)
 _REPEATED = RunSettings(slowdown=10)
 _NOT_WATCHED = "Nothing was compared yet: --watch-once watches a script from its start."
 
 
-class TrialRunner:
-    """Runs the trials of one build. Thread-safe."""
+class TrialRuns:
+    """Makes the runs that each trial on one build needs: untouched, watched, repeated. Thread-safe."""
 
-    def __init__(self, build: OpenBuild, echo: Echo | None) -> None:
+    def __init__(self, build: OpenBuild, echo: Echo) -> None:
         self._build = build
         self._echo = echo
         self._device_trouble: dict[tuple[str, bool], str | None] = {}
         self._lock = threading.Lock()
 
-    def run(self, trial: Trial) -> Outcome:
-        if trial.kind != "run":
-            return self._unless_device_is_broken(trial, self._build.carry_out(trial, RunSettings()))
+    def carry_out(self, trial: Trial) -> Reply:
+        if not trial.runs_the_repro:
+            reply = self._checked(trial, RunSettings())
+            return Reply(merge_watched(None, reply, trial.repro)) if trial.task.names_ops else reply
         outcome = self._run(trial)
         if outcome.verdict == "pass" and (trial.options.leak or trial.repro.header.leak):
-            return merge_leak(outcome, self._build.carry_out(structs.replace(trial, kind="leak"), _REPEATED))
-        return outcome
+            repeated = self._build.run_process(structs.replace(trial, task=RepeatForLeaks()), _REPEATED)
+            outcome = merge_leak(outcome, repeated)
+        return Reply(outcome)
 
     def _run(self, trial: Trial) -> Outcome:
         repro, watch = trial.repro, trial.options.watch
         echo = self._echo if repro.is_program or watch == "only" else None
         if watch == "only" or (watch == "second" and repro.is_program):
             return self._watch_first(trial, echo)
-        untouched = self._first(trial, RunSettings(another_follows=watch == "second", echo=echo))
+        untouched = self._checked(trial, RunSettings(another_follows=watch == "second", echo=echo)).outcome
         if watch == "off" or untouched.verdict == "skip":
-            stopped_unwatched = watch == "second" and untouched.family == "interrupted"
+            stopped_unwatched = watch == "second" and untouched.family == Family.INTERRUPTED
             return structs.replace(untouched, notes=(_NOT_WATCHED,)) if stopped_unwatched else untouched
         # A run that hit a limit would only hit a wider one later.
         settings = RunSettings(watch=True) if untouched.verdict in ("timeout", "memory") else _WATCHED
-        second = structs.replace(trial, payload=watch_payload(untouched))
-        return merge_watched(untouched, self._build.carry_out(second, settings), repro)
+        second = structs.replace(
+            trial, task=RunRepro(listen=reported_by_device(untouched) and not untouched.exception)
+        )
+        return merge_watched(untouched, self._build.run_process(second, settings), repro)
 
     def _watch_first(self, trial: Trial, echo: Echo | None) -> Outcome:
         """A program may be a server that never ends, and must have its findings by Ctrl-C."""
         alone = trial.options.watch == "only"
-        watched = self._first(
-            trial, structs.replace(RunSettings(watch=True) if alone else _WATCHED, echo=echo)
-        )
-        if alone or watched.verdict == "skip":
+        settings = RunSettings(watch=True) if alone else _WATCHED
+        watched = self._checked(trial, structs.replace(settings, echo=echo))
+        if alone or watched.outcome.verdict == "skip":
             return merge_watched(None, watched, trial.repro)
-        untouched = self._first(trial, RunSettings())
-        return merge_watched(None if untouched.family == "interrupted" else untouched, watched, trial.repro)
+        untouched = self._checked(trial, RunSettings()).outcome
+        was_stopped = untouched.family == Family.INTERRUPTED
+        return merge_watched(None if was_stopped else untouched, watched, trial.repro)
 
-    def _first(self, trial: Trial, settings: RunSettings) -> Outcome:
-        return self._unless_device_is_broken(trial, self._build.carry_out(trial, settings))
-
-    def _unless_device_is_broken(self, trial: Trial, outcome: Outcome) -> Outcome:
-        device = outcome.device or "cpu"
-        is_proven = any(event["event"] == "device-works" for event in outcome.events)
-        is_other_skip = outcome.verdict == "skip" and outcome.family not in ("no-device", "sandbox")
-        if kind_of(device) == "cpu" or is_proven or is_other_skip or trial.kind == "describe":
-            return outcome
+    def _checked(self, trial: Trial, settings: RunSettings) -> Reply:
+        """Run one process. Where the device cannot even add two numbers, the result is a `skip`."""
+        reply = self._build.run_process(trial, settings)
+        outcome = reply.outcome
+        is_other_skip = outcome.verdict == "skip" and outcome.family not in (Family.NO_DEVICE, Family.SANDBOX)
+        if (
+            outcome.is_on_cpu
+            or reply.first(DeviceWorks)
+            or is_other_skip
+            or isinstance(trial.task, TryDevices)
+        ):
+            return reply
         with self._lock:
-            key = device, trial.options.trust
+            key = outcome.device or "", trial.options.trust
             if key not in self._device_trouble:
-                self._device_trouble[key] = self._find_device_trouble(trial, device)
+                self._device_trouble[key] = self._find_device_trouble(trial, key[0])
         if (trouble := self._device_trouble[key]) is None:
-            return outcome
+            return reply
         kept = {name: getattr(outcome, name) for name in ("repro", "device", "build", "stdout", "stderr")}
-        return Outcome(verdict="skip", family="no-device", message=trouble, **kept)
+        return Reply(Outcome(verdict="skip", family=Family.NO_DEVICE, message=trouble, **kept))
 
     def _find_device_trouble(self, trial: Trial, device: str) -> str | None:
         """None if the device works, or is simply absent, which the trial has said itself."""
@@ -93,9 +101,9 @@ class TrialRunner:
     def _try_device(self, trial: Trial, device: str, trust: bool) -> str | None:
         """None when it works, else why not, which is empty for a device that is absent."""
         options = structs.replace(trial.options, device="cpu", trust=trust, timeout=30, memory=None)
-        check = Trial(repro=Repro(name="device"), build=trial.build, options=options, kind="describe")
-        outcome = self._build.carry_out(structs.replace(check, payload={"devices": [device]}), RunSettings())
-        described = first_event(outcome.events, "described", Described)
-        if described is None:
-            return outcome.message if outcome.failed else None
-        return None if described.devices else described.broken.get(device, "")
+        check = Trial(task=TryDevices([device]), build=trial.build, options=options)
+        reply = self._build.run_process(check, RunSettings())
+        tried = reply.first(DevicesTried)
+        if tried is None:
+            return reply.outcome.message if reply.outcome.failed else None
+        return None if tried.working else tried.broken.get(device, "")

@@ -1,4 +1,5 @@
 import pytest
+from mpsrepro.reduce.lab import Lab
 from msgspec import structs
 
 from mpsrepro.common.progress import no_progress
@@ -8,7 +9,6 @@ from mpsrepro.diagnosis.blame import blame
 from mpsrepro.diagnosis.history import History
 from mpsrepro.diagnosis.line_edits import EditableStatement
 from mpsrepro.diagnosis.pipeline import diagnose
-from mpsrepro.reduce.lab import Lab
 
 STRIDED = "x = torch.arange(8, dtype=torch.int32, device='mps')\n"
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpsrepro.signatures.recognise import describe_exception
+from mpsrepro.signatures.exceptions import describe_exception
 from tests.support.failure_output import assert_one_signature_a_group
 
 NO_KERNEL = "The operator 'aten::{}' is not {} implemented for the MPS device."

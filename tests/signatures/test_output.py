@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpsrepro.signatures.recognise import DEVICE_ERROR, describe_exception, recognise
+from mpsrepro.signatures.exceptions import describe_exception
+from mpsrepro.signatures.recognise import DEVICE_ERROR, recognise
 from tests.support.failure_output import OWN, assert_one_signature_a_group, collected
 
 DETAIL = re.compile(r"BuildRoots|/Users/|\.mm|0x\w|\d{3} bytes|\b(?:[su]?i|b?f|float)\d+\b|\n")

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 
 from mpsrepro.data.outcome import Frame, Op, Outcome
 from mpsrepro.failure.same import same_failure
-from mpsrepro.signatures.recognise import describe_exception, recognise
+from mpsrepro.signatures.exceptions import describe_exception
+from mpsrepro.signatures.recognise import recognise
 
 
 def raised(name, text, verdict="error"):

@@ -4,6 +4,7 @@ import textwrap
 from contextlib import contextmanager
 
 import pytest
+from mpsrepro.reduce.lab import Lab
 
 from mpsrepro.builds.provider import Provider
 from mpsrepro.builds.spec import resolve_build
@@ -11,7 +12,6 @@ from mpsrepro.common.progress import no_progress
 from mpsrepro.data.build import Sources
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options, Trial
-from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.pipeline import reduce_repro
 from mpsrepro.trial.runner import LocalRunner
 

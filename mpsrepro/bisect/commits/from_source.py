@@ -59,7 +59,7 @@ class SourceSearch:
         builds = [self._bounds.get(sha) or source_build(sha) for sha in commits if sha not in self._broken]
         if len(builds) < 2:
             raise NoChange("too few of the commits build")
-        edge = self._narrow("commit", builds, self._direction, ())
+        edge = self._narrow("commit", builds, self._direction)
         before, after = (self._place(side.build.commit) for side in (edge.before, edge.after))
         between = self._commits[before + 1 : after]
         notes = (_LEFT_OUT,) if self._broken.intersection(between) else ()

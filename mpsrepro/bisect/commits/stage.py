@@ -1,6 +1,5 @@
 """The commit stage: from two builds to the commits between them, their suspects and the one commit."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,8 +26,6 @@ class CommitStage:
     repro: Repro
     sources: Sources
     progress: Progress
-    announce: Callable[[str], None]
-    """Shows a line at once, and leaves it there."""
     fresh: bool
 
     def locate(self, edge: Edge) -> Edge:
@@ -74,7 +71,7 @@ class CommitStage:
             return _described(edge, span, ranked)
         first = next((one.commit.sha for one in ranked if one.commit in span.commits), None)
         try:
-            edge = SourceSearch(span, edge, narrow, self.sources, self.fresh).run(first, self.announce)
+            edge = SourceSearch(span, edge, narrow, self.sources, self.fresh).run(first, self.progress.note)
         except NoChange as error:
             return _with_note(_described(edge, span, ranked), str(error))
         assert edge.before.build.commit and edge.after.build.commit

@@ -8,7 +8,6 @@ from mpsrepro.bisect.marking.by_metric import MetricMarker
 from mpsrepro.bisect.result import Edge, NoAnswer, NoChange
 from mpsrepro.bisect.search import PATIENCE_INSIDE
 from mpsrepro.bisect.stages import Stages
-from mpsrepro.builds.spec import short_name
 from mpsrepro.data.build import Build
 
 
@@ -52,10 +51,10 @@ def _first_measurable(stages: Stages, marker: MetricMarker, builds: Sequence[Bui
         if (outcome := marker.tested()[build].outcome).verdict == "pass":
             text = marker.metric.printed(outcome)
             trouble = f"matched {text!r}, which is not a plain number" if text else "matched nothing"
-            raise NoAnswer("untestable", f"It ran on {short_name(build)}, where --metric {trouble}.")
+            raise NoAnswer("untestable", f"It ran on {build.short_name}, where --metric {trouble}.")
     raise NoAnswer("untestable", "A metric needs two ends on which it runs to its end.")
 
 
 def _figures(marker: MetricMarker, *ends: Build) -> str:
     tested = marker.tested()
-    return ", ".join(f"{marker.metric.show(tested[end].measured or 0)} on {short_name(end)}" for end in ends)
+    return ", ".join(f"{marker.metric.show(tested[end].measured or 0)} on {end.short_name}" for end in ends)

@@ -14,11 +14,11 @@ from mpsrepro.bisect.marking.rule import lacks_a_feature
 from mpsrepro.bisect.result import NoAnswer, Tested
 from mpsrepro.bisect.search import spread
 from mpsrepro.bisect.stages import Stages
-from mpsrepro.builds.spec import short_name
 from mpsrepro.data.build import Build
-from mpsrepro.failure import rate
+from mpsrepro.data.family import Family
+from mpsrepro.failure.rate import SURE, UNMEASURED
 
-_PASSES = rate.passes_needed_blind(rate.FINAL)
+_PASSES = UNMEASURED.runs_needed(SURE)
 _SECONDS_FOR_A_LIKELY_BUILD = 120
 _NEWEST_TRIED = 3
 _NIGHTLIES_SAMPLED = 8
@@ -60,7 +60,7 @@ class FirstFailure:
                 return
 
     def _likely_failure(self, likely: Sequence[Build], seconds: float) -> Build | None:
-        """Each is repeated for up to `seconds`, in case the bug is flaky."""
+        """The likely build whose failure is most surely the bug. Each is repeated for up to `seconds`."""
         self._look(likely, _PASSES, seconds)
         failing = {build: failure for build in likely if (failure := self._examiner.failure_on(build))}
         nothing_passes = all(tested.mark != "good" for _, tested in self._tested())
@@ -70,17 +70,17 @@ class FirstFailure:
 
         for build in sorted(failing, key=doubt):
             # A missing kernel may well be what the user met. A missing function is seldom their bug.
-            if nothing_passes or failing[build].family != "missing-api" or not self._lacks(build):
+            if nothing_passes or failing[build].family != Family.MISSING_API or not self._lacks(build):
                 return build
         return None
 
     def _explore(self) -> Build | None:
         for group in self._groups():
             untried = [build for build in group if build not in self._examiner.tested()]
-            for start in range(0, len(untried), self._request.width):
+            for start in range(0, len(untried), self._stages.width):
                 if self._nothing_runs(group):
                     break
-                end = start + self._request.width
+                end = start + self._stages.width
                 self._look(untried[start:end], _PASSES, SPARE_SECONDS, untried[end : end + 1])
                 if found := next((build for build, _ in self._tested() if self._is_convincing(build)), None):
                     return found
@@ -93,12 +93,12 @@ class FirstFailure:
         if self._request.wheels:
             return [_evenly(self.builds)[:_MOST_WHEELS]]
         minors = [b for b in self.builds if (version := self._stages.version(b)) and version.micro == 0]
-        cheap = [build for build in _evenly(self.builds) if self._request.is_cheap(build)]
+        cheap = [build for build in _evenly(self.builds) if self._stages.is_cheap(build)]
         first = list(dict.fromkeys([self.builds[-1], *cheap, *_evenly(minors)]))
         return [first, _evenly(self.builds), _evenly(self.nightlies)[:_NIGHTLIES_SAMPLED]]
 
     def _is_convincing(self, build: Build) -> bool:
-        """An exception on the oldest builds may only mean that they are too old for the repro."""
+        """Whether its failure is a bug. An exception on the oldest builds may only mean they are too old."""
         failure = self._examiner.failure_on(build)
         if failure is None or self._lacks(build):
             return False
@@ -115,7 +115,7 @@ class FirstFailure:
             raise NoAnswer("untestable", "No build could run it.")
         if lacking:
             self._examiner.amend(ignored=tuple(map(self._examiner.failure_on, lacking)))
-            label = short_name(lacking[0])
+            label = lacking[0].short_name
             self._stages.notes.append(f"{label} lacks something that it uses. --bad {label} bisects that.")
         message = f"It passed on each of the {len(passes)} builds that could be tested."
         if min(passes) < _PASSES:
@@ -123,7 +123,7 @@ class FirstFailure:
         raise NoAnswer("never-fails", message)
 
     def _nothing_runs(self, group: Sequence[Build]) -> bool:
-        """A missing device or module is the same on every build, and each costs a download."""
+        """Whether the builds all skip for one reason, such as a missing device. Each costs a download."""
         outcomes = [tested.outcome for build, tested in self._tested() if build in group]
         reasons = {outcome.message if outcome.verdict == "skip" else None for outcome in outcomes}
         return len(outcomes) >= _SAME_SKIPS_TO_GIVE_UP and len(reasons) == 1 and None not in reasons
@@ -132,7 +132,7 @@ class FirstFailure:
         rule, failure = self._examiner.rule, self._examiner.failure_on(build)
         if failure is None or rule.match or rule.any_failure:
             return False
-        return lacks_a_feature(failure, rule.source)
+        return lacks_a_feature(failure, rule.repro.source)
 
     def _tested(self) -> ItemsView[Build, Tested]:
         return self._examiner.tested().items()
@@ -140,7 +140,7 @@ class FirstFailure:
     def _look(
         self, builds: Sequence[Build], passes: int = 1, seconds: float = 0, likely_next: Sequence[Build] = ()
     ) -> None:
-        width = self._request.width
+        width = self._stages.width
         for start in range(0, len(builds), width):
             batch = builds[start : start + width]
             self._stages.announce(first_stage(self._stages), self.builds, batch, likely_next)

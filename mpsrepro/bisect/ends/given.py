@@ -8,12 +8,11 @@ from mpsrepro.bisect.marking.rule import lacks_a_feature
 from mpsrepro.bisect.result import Direction, Edge, NoAnswer, NoChange, Stage
 from mpsrepro.bisect.search import PATIENCE_OUTSIDE, spread
 from mpsrepro.bisect.stages import Stages
-from mpsrepro.builds.spec import short_name
 from mpsrepro.data.build import Build
-from mpsrepro.failure import rate
+from mpsrepro.failure.rate import SURE, UNMEASURED
 
 # The user says that it fails here, so a miss has to be much less likely than anywhere else.
-_PASSES_TO_CONTRADICT = rate.passes_needed_blind(0.999)
+_PASSES_TO_CONTRADICT = UNMEASURED.runs_needed(0.999)
 
 
 def search_between(stages: Stages, marker: FailureMarker, good: Build, bad: Build) -> Edge:
@@ -40,7 +39,7 @@ def check_bad_end(stages: Stages, marker: FailureMarker, bad: Build) -> bool:
     good = stages.request.good
     swapped = good and marker.failure_on(good)
     advice = "--good fails, so swap the two." if swapped else "Without bounds, every release is a candidate."
-    raise NoAnswer("never-fails", f"--bad {short_name(bad)} passed {tested.outcome.runs} runs. {advice}")
+    raise NoAnswer("never-fails", f"--bad {bad.short_name} passed {tested.outcome.runs} runs. {advice}")
 
 
 def first_stage(stages: Stages) -> Stage:
@@ -55,7 +54,7 @@ def _tolerate_how_it_fails(marker: FailureMarker, good: Build) -> None:
     """With --match, a program may fail everywhere, and differ only in what it says."""
     outcome = marker.tested()[good].outcome
     rule = marker.rule
-    if rule.match and outcome.failed and not lacks_a_feature(outcome, rule.source):
+    if rule.match and outcome.failed and not lacks_a_feature(outcome, rule.repro.source):
         marker.amend(tolerated=outcome)
 
 
@@ -63,9 +62,9 @@ def _failing_build_inside(stages: Stages, marker: FailureMarker, span: Interval)
     """The nearest build that can stand in for a bad end that cannot be tested."""
     for build in _from_the_bad_end(span.builds, span.direction):
         stages.announce(span.stage, span.builds, [build])
-        marker.look([build], rate.passes_needed_blind(rate.FINAL))
+        marker.look([build], UNMEASURED.runs_needed(SURE))
         failure = marker.failure_on(build)
-        if failure and not lacks_a_feature(failure, marker.rule.source):
+        if failure and not lacks_a_feature(failure, marker.rule.repro.source):
             return build
     raise NoAnswer("untestable", "The bad end cannot be tested, and no build that was tried instead fails.")
 
@@ -80,10 +79,10 @@ def _why_not(marker: FailureMarker, good: Build, bad: Build) -> NoAnswer:
     marks = {build: tested.mark for build, tested in marker.tested().items()}
     if marks[good] == "bad":
         return NoAnswer(
-            "always-fails", f"--good {short_name(good)} fails too. Without it, the search finds that end."
+            "always-fails", f"--good {good.short_name} fails too. Without it, the search finds that end."
         )
     if marks[good] == "untested":
         return NoAnswer(
-            "untestable", f"--good {short_name(good)} cannot be tested, and no other build passes."
+            "untestable", f"--good {good.short_name} cannot be tested, and no other build passes."
         )
-    return NoAnswer("untestable", f"The failure on {short_name(bad)} is too rare to bisect.")
+    return NoAnswer("untestable", f"The failure on {bad.short_name} is too rare to bisect.")

@@ -10,7 +10,6 @@ from mpsrepro.bisect.ends.given import first_stage
 from mpsrepro.bisect.marking.by_failure import FailureMarker
 from mpsrepro.bisect.result import Direction, Edge, NoAnswer
 from mpsrepro.bisect.stages import Stages
-from mpsrepro.builds.spec import short_name
 from mpsrepro.data.build import Build
 
 _DIRECTIONS: tuple[Direction, ...] = ("fix", "regression")
@@ -20,7 +19,7 @@ def search_everywhere(stages: Stages, marker: FailureMarker) -> list[Edge]:
     """The fix comes first, as the more useful answer, unless --good asks about the other side."""
     first = FirstFailure(stages, marker)
     marker.adopt(first.find_a_failure())
-    if edge := _difference_in_the_making(stages, first.builds):
+    if edge := _same_version_built_otherwise(stages, first.builds):
         return [edge]
     line = _line(stages, first)
     edges = [edge for direction in _DIRECTIONS if (edge := _search(stages, line, direction))]
@@ -28,7 +27,7 @@ def search_everywhere(stages: Stages, marker: FailureMarker) -> list[Edge]:
         edges += _among_nightlies(stages, first, line)
     good = stages.request.good
     if good and marker.tested()[good].mark == "bad":
-        stages.notes.append(f"--good {short_name(good)} fails too, so it was not used.")
+        stages.notes.append(f"--good {good.short_name} fails too, so it was not used.")
     if not edges:
         raise _no_edge(stages, line)
     _say_what_is_missing(stages, line, edges)
@@ -58,7 +57,7 @@ def _among_nightlies(stages: Stages, first: FirstFailure, line: list[Build]) -> 
     return [edge] if edge else []
 
 
-def _difference_in_the_making(stages: Stages, builds: Sequence[Build]) -> Edge | None:
+def _same_version_built_otherwise(stages: Stages, builds: Sequence[Build]) -> Edge | None:
     """A local build that fails, where the index's build of that version does not, blames no version."""
     for build, local in stages.marker.tested().items():
         if build in builds or local.mark != "bad":
@@ -93,10 +92,8 @@ def _no_edge(stages: Stages, line: list[Build]) -> NoAnswer:
     if not bad:
         return NoAnswer("untestable", "The failure is too rare to bisect, or its build has no known version.")
     if len(bad) == 1:
-        return NoAnswer(
-            "untestable", f"It fails on {short_name(bad[0])}, and no other build could be tested."
-        )
-    span = f"from {short_name(bad[0])} to {short_name(bad[-1])}"
+        return NoAnswer("untestable", f"It fails on {bad[0].short_name}, and no other build could be tested.")
+    span = f"from {bad[0].short_name} to {bad[-1].short_name}"
     return NoAnswer("always-fails", f"It fails in the same way on every build that could be tested, {span}.")
 
 
@@ -106,9 +103,7 @@ def _say_what_is_missing(stages: Stages, line: list[Build], edges: list[Edge]) -
         return
     if edges[0].direction == "fix":
         stages.notes.append(
-            f"It fails as far back as {short_name(bad[0])}, the oldest build that could be tested."
+            f"It fails as far back as {bad[0].short_name}, the oldest build that could be tested."
         )
     else:
-        stages.notes.append(
-            f"It still fails on {short_name(bad[-1])}, the newest build that could be tested."
-        )
+        stages.notes.append(f"It still fails on {bad[-1].short_name}, the newest build that could be tested.")

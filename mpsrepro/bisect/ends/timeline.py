@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from mpsrepro.bisect.commits.stage import is_older
 from mpsrepro.bisect.nightlies import day_of
 from mpsrepro.bisect.result import Direction, Edge, Stage
 from mpsrepro.bisect.stages import Stages
 from mpsrepro.builds.errors import IndexUnreachable
-from mpsrepro.builds.index import listing
 from mpsrepro.builds.spec import resolve_build
 from mpsrepro.common.errors import InputError
+from mpsrepro.common.versions import public_version
 from mpsrepro.data.build import Build
 
 
@@ -44,7 +44,7 @@ def between(stages: Stages, good: Build, bad: Build) -> Interval:
 def candidates(stages: Stages, nightlies: list[Build]) -> list[Build]:
     """The folder's wheels, or the releases, or where there are none the nightlies."""
     try:
-        builds = list(stages.request.wheels) or listing.releases(stages.request.sources) or nightlies
+        builds = list(stages.request.wheels) or stages.listing.releases(stages.sources) or nightlies
     except IndexUnreachable as error:
         if not nightlies:
             raise
@@ -59,7 +59,7 @@ def recent_nightlies(stages: Stages) -> list[Build]:
     if stages.request.wheels or stages.request.stop_at == "release":
         return []
     try:
-        return listing.listed_nightlies(stages.request.sources)
+        return stages.listing.listed_nightlies(stages.sources)
     except IndexUnreachable as error:
         stages.notes.append(f"The newest nightly was not tried: {error}")
         return []
@@ -68,13 +68,11 @@ def recent_nightlies(stages: Stages) -> list[Build]:
 def hinted(stages: Stages, builds: Sequence[Build]) -> Build | None:
     """The build that a report names, or else the release that followed it. Never a source build."""
     request = stages.request
-    try:
-        version = Version(Version(request.hint or "").public)
-    except InvalidVersion:
+    if (version := public_version(stages.repro.torch_hint)) is None:
         return None
     if version.is_devrelease and not request.wheels and request.stop_at != "release":
         try:
-            return resolve_build(str(version), request.sources)
+            return resolve_build(str(version), stages.sources)
         except InputError as error:
             stages.notes.append(f"The report's own nightly was not tried: {error}")
     return next((build for build in builds if Version(build.version or "") >= version), None)
@@ -94,7 +92,7 @@ def _is_older(stages: Stages, a: Build, b: Build) -> bool:
     if a in wheels and b in wheels:
         return wheels.index(a) < wheels.index(b)
     if a.origin == b.origin == "source":
-        return is_older(a, b, stages.request.sources)
+        return is_older(a, b, stages.sources)
     first, second = stages.version(a), stages.version(b)
     return first is None or second is None or first <= second
 
@@ -113,9 +111,9 @@ def _inside(stages: Stages, older: Build, newer: Build) -> tuple[Stage, Sequence
     if request.wheels:
         stage, builds = "wheel", request.wheels
     elif not (first and last):
-        stage, builds = "release", listing.releases(request.sources, oldest=low)
+        stage, builds = "release", stages.listing.releases(stages.sources, oldest=low)
     elif request.stop_at == "release":
         stage, builds = "release", []
     else:
-        stage, builds = "nightly", listing.nightlies(request.sources, first, last)
+        stage, builds = "nightly", stages.listing.nightlies(stages.sources, first, last)
     return stage, [build for build in builds if low < (stages.version(build) or low) < high]

@@ -6,51 +6,39 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from mpsrepro.bisect.marking.rule import Rule, Sighting
+from mpsrepro.bisect.marking.rule import Rule
 from mpsrepro.bisect.result import Tested
 from mpsrepro.bisect.search import Mark
 from mpsrepro.bisect.shortcut import Shortcut
 from mpsrepro.data.build import Build
-from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Options, Runner, Trial
-from mpsrepro.failure import rate
-from mpsrepro.trial.process.open_build import DEFAULT_TIMEOUT
-from mpsrepro.trial.tally import tally
-from mpsrepro.trial.verdict.watched import found_by_watching
+from mpsrepro.data.outcome import Outcome, merge_runs
+from mpsrepro.data.trial import DEFAULT_TIMEOUT, Options, Trial
+from mpsrepro.failure.failure import Seen
+from mpsrepro.failure.rate import LIKELY, MOST_RUNS, SURE, UNMEASURED, VERY_SURE, Rate
+from mpsrepro.session.session import Session
 
 SPARE_SECONDS = 10.0
 """What may be spent on a build beyond what the odds demand."""
 _SPARE_AT_THE_END = 30.0
-MOST_RUNS = 100
-"""A failure that one build showed once in this many runs was an accident."""
+_FEWEST_FAILURES = 3
 _HANG_FACTOR = 10
 _SHORTEST_LIMIT = 10
 
 
 class FailureMarker:
-    """Costs are reckoned from recorded times and never from the clock, so a second search asks for
-    exactly the trials that the journal already has."""
+    """Runs each build until it shows the failure, or has passed often enough.
 
-    def __init__(
-        self,
-        runner: Runner,
-        repro: Repro,
-        options: Options,
-        rule: Rule,
-        start_seconds: float,
-        shortcut: Shortcut | None = None,
-    ) -> None:
-        self._shortcut = shortcut
+    Costs are reckoned from recorded times and never from the clock, so a second search asks for exactly the
+    trials that the journal already has.
+    """
+
+    def __init__(self, session: Session, rule: Rule, shortcut: Shortcut | None = None) -> None:
         self.rule = rule
-        self._runner = runner
-        self._repro = repro
-        self._options = options
-        self._start_seconds = start_seconds
+        self._session, self._options, self._shortcut = session, session.options, shortcut
         self._runs: dict[Build, list[Outcome]] = {}
         self._bad_end: Build | None = None
         self._good_seconds: float | None = None
-        self._sightings: dict[Build, Counter[Sighting]] = {}
+        self._sightings: dict[Build, Counter[Seen]] = {}
 
     def look(self, builds: Sequence[Build], passes: int = 1, seconds: float = math.inf) -> None:
         """Run each until it fails or has passed that often, while no failure is known."""
@@ -93,15 +81,15 @@ class FailureMarker:
         if misses:
             notes.append(
                 f"It is flaky: {failures} of {failures + misses} runs failed on bad builds. The good side "
-                f"of an answer passed often enough to be {rate.FINAL:.0%} sure."
+                f"of an answer passed often enough to be {SURE:.0%} sure."
             )
         if limit := self._hang_limit():
             notes.append(f"A run counted as a hang after {limit:g} s (--timeout sets another limit).")
         return notes
 
     def confirming_flags(self) -> list[str]:
-        failures, misses = self._rate()
-        flags = ["--repeat", str(rate.passes_needed(failures, misses, rate.FINAL))] if misses else []
+        rate = self._rate()
+        flags = ["--repeat", str(rate.runs_needed(SURE))] if rate.is_flaky else []
         if self._options.timeout is None and (limit := self._hang_limit()):
             flags += ["--timeout", f"{limit:g}"]
         return flags
@@ -117,54 +105,55 @@ class FailureMarker:
             # Until something passes, the rate decides nothing and a hang has no limit of its own.
             if seen.total() >= MOST_RUNS or not any(self._mark(other) == "good" for other in self._runs):
                 return 0
-            is_known = rate.rate_is_known(*self._rate(), self._affordable(build, SPARE_SECONDS) > 1)
+            rate, is_cheap = self._rate(), self._affordable(build, SPARE_SECONDS) > 1
+            is_known = rate.is_known if rate.is_flaky or is_cheap else rate.failures >= _FEWEST_FAILURES
             return int(not is_known or (final and seen["shown"] < 2))
         # Beside a flaky bug, one other failure may be chance too.
-        if seen["unclear"] >= max(2 if self._rate()[1] else 1, seen["absent"]):
+        if seen["unclear"] >= max(2 if self._rate().is_flaky else 1, seen["absent"]):
             return 0
         return self._passes_needed(build, final) - seen["absent"]
 
     def _passes_needed(self, build: Build, final: bool) -> int:
         failures, misses = self._rate()
-        confidence = rate.WHILE_SEARCHING if not final else rate.FINAL_WHEN_FLAKY if misses else rate.FINAL
+        confidence = LIKELY if not final else VERY_SURE if misses else SURE
         if not failures:
-            return rate.passes_needed_blind(confidence)
+            return UNMEASURED.runs_needed(confidence)
         # One failure says little about the rate, but it is measured as soon as there is a good build.
-        needed = rate.passes_needed(max(failures, 3), misses, confidence)
+        needed = Rate(max(failures, _FEWEST_FAILURES), misses).runs_needed(confidence)
         if not final:
             return needed
         # The rate may be lower near the change than where it was measured.
         return max(
-            needed, min(rate.passes_needed_blind(confidence), self._affordable(build, _SPARE_AT_THE_END))
+            needed, min(UNMEASURED.runs_needed(confidence), self._affordable(build, _SPARE_AT_THE_END))
         )
 
-    def _rate(self) -> tuple[int, int]:
+    def _rate(self) -> Rate:
         """Failures and misses on bad builds. Where some are flaky, the steady ones would flatter the rate."""
         bad = [self._seen(build) for build in self._runs if self._mark(build) == "bad"]
         counted = [seen for seen in bad if seen["absent"]] or bad
-        return sum(seen["shown"] for seen in counted), sum(seen["absent"] for seen in counted)
+        return Rate(sum(seen["shown"] for seen in counted), sum(seen["absent"] for seen in counted))
 
-    def _seen(self, build: Build) -> Counter[Sighting]:
+    def _seen(self, build: Build) -> Counter[Seen]:
         if build not in self._sightings:
             self._sightings[build] = Counter(map(self.rule.judge, self._runs.get(build, ())))
         return self._sightings[build]
 
     def _mark(self, build: Build) -> Mark:
         seen = self._seen(build)
-        if seen["shown"]:
+        if seen["shown"]:  # one failure in that many runs was an accident
             return "untested" if seen["shown"] == 1 and seen.total() >= MOST_RUNS else "bad"
         return "good" if seen["absent"] > seen["unclear"] else "untested"
 
     def _summary(self, build: Build) -> Tested:
         runs = self._runs[build]
         mark = self._mark(build)
-        merged = tally(runs)
+        merged = merge_runs(runs)
         if mark == "bad" and (failure := self.failure_on(build)):
             merged = replace(failure, runs=merged.runs, failures=merged.failures)
-        return Tested(build=build, outcome=replace(merged, events=(), files={}), mark=mark)
+        return Tested(build=build, outcome=merged.without_saved_call(), mark=mark)
 
     def _affordable(self, build: Build, seconds: float) -> int:
-        cost = self._start_seconds + sum(map(self._duration, self._runs.get(build, [])[:1]))
+        cost = self._session.runner.start_seconds + sum(map(self._duration, self._runs.get(build, [])[:1]))
         return int(min(seconds / cost, MOST_RUNS))
 
     def _duration(self, run: Outcome) -> float:
@@ -176,13 +165,18 @@ class FailureMarker:
     def _run_until_enough(self, builds: Sequence[Build], missing: Callable[[Build], int]) -> None:
         """In batches that double, so that repeats run side by side and few are wasted."""
         while trials := [trial for build in builds for trial in self._next_trials(build, missing(build))]:
-            for trial, outcome in zip(trials, self._runner(trials), strict=True):
+            for trial, outcome in zip(trials, self._session.run(trials), strict=True):
                 self._record(trial.build, outcome)
 
     def _next_trials(self, build: Build, missing: int) -> list[Trial]:
         done = len(self._runs.get(build, ()))
         return [
-            Trial(repro=self._repro, build=build, options=self._options_for(build, number), repetition=number)
+            Trial(
+                repro=self.rule.repro,
+                build=build,
+                options=self._options_for(build, number),
+                repetition=number,
+            )
             for number in range(done, done + min(missing, max(done, 1), 8))
         ]
 
@@ -211,7 +205,7 @@ class FailureMarker:
         if rule.match:
             return False
         failure = self.failure_on(build)
-        if not rule.wanted or rule.needs_watching or (failure and found_by_watching(failure)):
+        if not rule.wanted or rule.needs_watching or (failure and failure.found_by_watching):
             return True
         # A build's first run is watched if that is quick, since the op tells two failures on one line apart.
         tells_more = rule.any_failure or rule.wanted[0].op is not None

@@ -7,16 +7,13 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Literal
 
-from msgspec.structs import replace
-
 from mpsrepro.bisect.marking import noise
 from mpsrepro.bisect.result import Tested
 from mpsrepro.bisect.search import Mark
 from mpsrepro.data.build import Build
-from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.outcome import Outcome, merge_runs
 from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Options, Runner, Trial
-from mpsrepro.trial.tally import tally
+from mpsrepro.session.session import Session
 
 # By how many votes one side must lead, on the way and for the answer.
 _LEAD, _FINAL_LEAD = 3, 6
@@ -63,11 +60,10 @@ class Metric:
 class MetricMarker:
     """Runs one trial at a time, and each build in turns with the two ends, since machines change pace."""
 
-    def __init__(self, runner: Runner, repro: Repro, options: Options, metric: Metric) -> None:
+    def __init__(self, session: Session, repro: Repro, metric: Metric) -> None:
         self.metric = metric
-        self._runner = runner
+        self._session = session
         self._repro = repro
-        self._options = replace(options, watch="off")
         self._runs: dict[Build, list[Outcome]] = {}
         self._marks: dict[Build, Mark] = {}
         self._votes: dict[Build, list[int]] = {}
@@ -107,7 +103,7 @@ class MetricMarker:
         return {
             build: Tested(
                 build=build,
-                outcome=tally(runs),
+                outcome=merge_runs(runs),
                 mark=self._marks.get(build, "untested"),
                 measured=median(values) if (values := self._values(build)) else None,
             )
@@ -154,12 +150,9 @@ class MetricMarker:
         return [values[build] for build in builds]
 
     def _measure(self, build: Build, purpose: str, number: int) -> float | None:
-        # The payload keeps the journal from answering with a run that was timed in other company.
-        payload = {"measured_for": purpose}
-        trial = Trial(
-            repro=self._repro, build=build, options=self._options, payload=payload, repetition=number
-        )
-        (outcome,) = self._runner([trial])
+        # A series of its own, or the journal would answer with a run that was timed in other company.
+        tester = self._session.tester(build).with_options(watch="off")
+        (outcome,) = tester.repeat(self._repro, [number], series=purpose)
         self._runs.setdefault(build, []).append(outcome)
         return self.metric.read(outcome)
 

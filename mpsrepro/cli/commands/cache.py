@@ -9,11 +9,10 @@ from rich.table import Table
 from mpsrepro.builds.store import inventory
 from mpsrepro.builds.store.inventory import Item
 from mpsrepro.builds.store.pruning import CAP_VARIABLE, size_cap, store_size
+from mpsrepro.cli.options import json_option
 from mpsrepro.cli.render.output import err, out, plain, print_json
 from mpsrepro.common.home import home_folder
 from mpsrepro.common.text import counted, format_size, parse_size
-
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 EXAMPLES = """\b
 Examples:
@@ -24,7 +23,7 @@ Examples:
 
 
 @click.group(invoke_without_command=True, epilog=EXAMPLES)
-@_json_option
+@json_option
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
     """Show or prune the stored builds. What a running command uses is never removed."""
@@ -34,7 +33,7 @@ def command(context: click.Context, as_json: bool) -> None:
 
 
 @command.command("list")
-@_json_option
+@json_option
 @click.pass_obj
 def show(group_json: bool, as_json: bool) -> None:
     """Show what is stored, the most recently used first."""
@@ -50,7 +49,7 @@ def show(group_json: bool, as_json: bool) -> None:
 @command.command()
 @click.option("--max-size", metavar="SIZE", help="Prune to this size, such as 5G.  [default: the cap]")
 @click.option("--all", "everything", is_flag=True, help="Remove all builds, packages and source checkouts.")
-@_json_option
+@json_option
 @click.pass_obj
 def prune(group_json: bool, max_size: str | None, everything: bool, as_json: bool) -> None:
     """Remove the least recently used builds until the store fits."""
@@ -67,7 +66,7 @@ def prune(group_json: bool, max_size: str | None, everything: bool, as_json: boo
 
 @command.command()
 @click.argument("names", metavar="BUILD...", nargs=-1, required=True)
-@_json_option
+@json_option
 @click.pass_obj
 def remove(group_json: bool, names: tuple[str, ...], as_json: bool) -> None:
     """Remove these, each named by its version, date or id."""

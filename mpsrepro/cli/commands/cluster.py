@@ -4,9 +4,9 @@ from pathlib import Path
 import click
 from msgspec import to_builtins
 
-from mpsrepro.cli.cluster_options import require_extra, tls_option
+from mpsrepro.cli.options import json_option, tls_option
 from mpsrepro.cli.render.output import out, plain, print_command, print_json
-from mpsrepro.cli.show_machine import machine_name
+from mpsrepro.cluster import require_extra
 from mpsrepro.common.progress import no_progress
 from mpsrepro.common.text import counted
 
@@ -76,7 +76,7 @@ def join(address: str, tag: str | None, tls: Path | None) -> None:
 @command.command()
 @click.argument("address")
 @tls_option
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 def status(address: str, tls: Path | None, as_json: bool) -> None:
     """Show the machines that have joined."""
     require_extra()
@@ -84,17 +84,17 @@ def status(address: str, tls: Path | None, as_json: bool) -> None:
     from mpsrepro.cluster.endpoint import parse_endpoint
 
     with connect(parse_endpoint(address, tls), 0, no_progress) as connection:
-        cards = connection.cards()
+        members = connection.members()
     if as_json:
         workers = [
-            {"address": worker, "host": card.host, "machine": to_builtins(card.machine)}
-            for worker, card in cards.items()
+            {"address": worker, "host": member.host, "machine": to_builtins(member.machine)}
+            for worker, member in members.items()
         ]
         print_json({"workers": workers})
         return
-    for card in cards.values():
-        _tell(f"{card.host}  {machine_name(card.machine)}")
-    _tell(counted(len(cards), "worker"))
+    for member in members.values():
+        _tell(f"{member.host}  {member.machine.name}")
+    _tell(counted(len(members), "worker"))
 
 
 def _tell(text: str) -> None:

@@ -6,9 +6,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from mpsrepro.cli.options import json_option
 from mpsrepro.cli.render.outcome import verdict_text
-from mpsrepro.cli.render.output import out, plain, print_json
-from mpsrepro.cli.show_machine import machine_name
+from mpsrepro.cli.render.output import name_of_machine, out, plain, print_json
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.text import counted
 from mpsrepro.run.baseline import read_results
@@ -17,7 +17,7 @@ from mpsrepro.run.side_by_side import Column, ReproRow, side_by_side
 
 @click.command()
 @click.argument("files", metavar="A.json B.json...", nargs=-1, required=True)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 def command(files: tuple[str, ...], as_json: bool) -> int:
     """Set results saved with `mpsrepro run --json` side by side: two Macs, say, or two days.
 
@@ -49,7 +49,7 @@ def _row_json(row: ReproRow) -> dict[str, Any]:
 def _show(columns: list[Column], rows: list[ReproRow]) -> None:
     for number, column in enumerate(columns, 1):
         torch = f"torch {column.build.version}" if column.build.version else None
-        facts = ", ".join(filter(None, [machine_name(column.machine), torch]))
+        facts = ", ".join(filter(None, [name_of_machine(column.machine), torch]))
         out.print(
             Text.assemble(plain(f"{number}  {column.file}", "bold"), "  ", plain(facts)), soft_wrap=True
         )

@@ -1,8 +1,6 @@
 import click
 from click.shell_completion import get_completion_class
 
-from mpsrepro.cli.main import mpsrepro
-
 
 @click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
@@ -16,4 +14,8 @@ def command(shell: str) -> None:
     """
     completion = get_completion_class(shell)
     assert completion is not None
-    click.echo(completion(mpsrepro, {}, "mpsrepro", "_MPSREPRO_COMPLETE").source())
+    click.echo(
+        completion(
+            click.get_current_context().find_root().command, {}, "mpsrepro", "_MPSREPRO_COMPLETE"
+        ).source()
+    )

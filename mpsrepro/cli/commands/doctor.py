@@ -1,19 +1,22 @@
+from typing import Any
+
 import click
-from msgspec import to_builtins
 from rich.table import Table
 from rich.text import Text
 
-from mpsrepro.cli.options import trial_options
+from mpsrepro import api
+from mpsrepro.cli.options import (
+    trial_options,
+)
 from mpsrepro.cli.render.output import out, plain, print_json
-from mpsrepro.cli.session import Session
-from mpsrepro.common.progress import Activity
-from mpsrepro.run.doctor import Checkup, check_up
+from mpsrepro.cli.render.progress import LiveProgress
+from mpsrepro.run.doctor import Checkup
 
 
 @click.command()
-@click.option("--torch", "spec", metavar="BUILD", help="The build to examine.")
+@click.option("--torch", metavar="BUILD", help="The build to examine.")
 @trial_options
-def command(session: Session, spec: str | None) -> int:
+def command(as_json: bool, **options: Any) -> int:
     """Show the chip, the OS and the devices, and find out what the sandbox blocks by trying.
 
     Exits with 1 if a device is broken, or if the sandbox lets something through.
@@ -23,15 +26,13 @@ def command(session: Session, spec: str | None) -> int:
       mpsrepro doctor
       mpsrepro doctor --torch nightly --allow-network
     """
-    build = session.build(spec)
-    with session.runner(reuse=False) as runner:
-        session.progress(Activity(key="doctor", text="trying the devices and the sandbox"))
-        checkup = check_up(runner, build, session.options)
-    if session.as_json:
-        print_json(to_builtins(checkup))
+    with LiveProgress() as progress:
+        result = api.doctor(progress=progress, **options)
+    if as_json:
+        print_json(result.to_json())
     else:
-        out.print(_table(checkup))
-    return 0 if checkup.is_healthy else 1
+        out.print(_table(result.checkup))
+    return result.exit_status
 
 
 def _table(checkup: Checkup) -> Table:

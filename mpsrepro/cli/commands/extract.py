@@ -1,12 +1,14 @@
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
+from mpsrepro.cli.options import json_option, target_options
 from mpsrepro.cli.render.output import err, out, plain, print_command, print_json
-from mpsrepro.cli.targets import Targets, target_options
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.text import counted
+from mpsrepro.targets.given import Targets
 from mpsrepro.targets.saving import save_repro
 
 
@@ -22,8 +24,8 @@ from mpsrepro.targets.saving import save_repro
     help="Where to write.  [default: the current folder]",
 )
 @click.option("--offline", is_flag=True, help="Fetch nothing.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def command(targets: Targets, folder: Path, offline: bool, as_json: bool) -> None:
+@json_option
+def command(target: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -> None:
     """Save each repro in a bug report as a script with a catalogue header. Nothing is run or overwritten.
 
     \b
@@ -31,6 +33,7 @@ def command(targets: Targets, folder: Path, offline: bool, as_json: bool) -> Non
       mpsrepro extract https://github.com/pytorch/pytorch/issues/105284 -o repros
       pbpaste | mpsrepro extract -
     """
+    targets = Targets(names=target, **given)
     if not targets.given or targets.is_command or targets.module:
         raise InputError("extract needs a report: a file, a GitHub issue's URL, or - for standard input")
     repros = targets.load()

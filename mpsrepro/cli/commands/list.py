@@ -8,6 +8,8 @@ import sys
 import click
 from msgspec import structs
 
+from mpsrepro import JSON_SCHEMA
+from mpsrepro.cli.options import json_option
 from mpsrepro.data.repro import Repro
 from mpsrepro.targets.catalogue import catalogue
 
@@ -16,7 +18,7 @@ _HEADINGS = ("name", "expect", "upstream", "title")
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 def command(as_json: bool) -> None:
     """Show the catalogue of known bugs. Every command takes one of these names as its TARGET.
 
@@ -28,7 +30,7 @@ def command(as_json: bool) -> None:
     repros = catalogue()
     if as_json:
         entries = [{"name": r.name, "path": r.path, **structs.asdict(r.header)} for r in repros]
-        click.echo(json.dumps({"schema": 1, "repros": entries}, indent=2))
+        click.echo(json.dumps({"schema": JSON_SCHEMA, "repros": entries}, indent=2))
         return
     rows = [_HEADINGS, *map(_row, repros)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -1,13 +1,9 @@
 """What has changed since a baseline, for people and as JSON."""
 
-from typing import Any
-
-from msgspec import to_builtins
 from rich.console import Console
 from rich.text import Text
 
-from mpsrepro.cli.render.output import plain
-from mpsrepro.cli.show_machine import machine_name
+from mpsrepro.cli.render.output import name_of_machine, plain
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.run.baseline import BaselineComparison, Status, VerdictChange
 
@@ -33,31 +29,13 @@ def show_comparison(comparison: BaselineComparison, baseline: str, console: Cons
     console.print(plain(f"since {baseline}: {', '.join(counts)}"), soft_wrap=True)
 
 
-def comparison_json(comparison: BaselineComparison) -> dict[str, Any]:
-    statuses: tuple[Status, ...] = ("broken", "fixed", "known", "untested")
-    changes: dict[str, Any] = {
-        status: list(map(_change_json, comparison.having(status))) for status in statuses
-    }
-    return {**changes, "missing": comparison.missing}
-
-
-def _change_json(change: VerdictChange) -> dict[str, Any]:
-    return {
-        "repro": change.now.repro,
-        "before": change.before and change.before.verdict,
-        "verdict": change.now.verdict,
-        "build": to_builtins(change.now.build),
-        "machine": to_builtins(change.now.machine),
-    }
-
-
 def _describe(change: VerdictChange, several_machines: bool) -> str:
     now, before = change.now, change.before
-    where = f" [{machine_name(now.machine)}]" if several_machines else ""
+    where = f" [{name_of_machine(now.machine)}]" if several_machines else ""
     if before is None:
         return f"{now.repro}{where}: {_on_build(now)}, and not in the baseline for {now.device}"
     moved = before.machine and now.machine and before.machine != now.machine
-    elsewhere = f" [{machine_name(before.machine)}]" if moved else ""
+    elsewhere = f" [{name_of_machine(before.machine)}]" if moved else ""
     return f"{now.repro}{where}: {_on_build(now)}, was {_on_build(before)}{elsewhere}"
 
 

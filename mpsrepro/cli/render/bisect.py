@@ -10,22 +10,22 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from mpsrepro.api import BisectResult
 from mpsrepro.bisect.marking.by_metric import Metric
 from mpsrepro.bisect.result import Answer, Edge, Suspect, Tested
-from mpsrepro.builds.spec import short_name
-from mpsrepro.cli.render.outcome import render_outcome, summary_line, verdict_text
-from mpsrepro.cli.render.output import out, plain, print_command
+from mpsrepro.cli.render.outcome import diagnosis_facts, render_outcome, summary_line, verdict_text
+from mpsrepro.cli.render.output import out, plain, print_command, render_facts
 from mpsrepro.common.text import counted, first_few
-from mpsrepro.data.repro import Repro
 
 SIGNS = {"bad": ("✗", "red"), "good": ("✓", "green"), "untested": ("?", "yellow")}
 _HEADLINES = {"always-fails": "Always fails.", "never-fails": "Never fails.", "untestable": "No answer."}
 _MOST_UNTESTED_NAMED = 12
 
 
-def show_answer(answer: Answer, repro: Repro, metric: Metric | None, confirm: str | None) -> None:
+def show_bisect(result: BisectResult) -> None:
+    answer, metric, confirm = result.answer, result.metric, result.confirm
     if shown := _most_telling(answer, metric):
-        out.print(render_outcome(shown.outcome, repro), "")
+        out.print(render_outcome(shown.outcome, result.searched), "")
     out.print(tested_table(sorted(answer.tested, key=_age), metric), "")
     notes = list(answer.notes)
     if not answer.edges:
@@ -37,6 +37,8 @@ def show_answer(answer: Answer, repro: Repro, metric: Metric | None, confirm: st
     if confirm:
         out.print("\nTo confirm:")
         print_command(confirm)
+    if result.diagnosis:
+        out.print(render_facts(diagnosis_facts(result.diagnosis)))
 
 
 def tested_table(builds: Sequence[Tested], metric: Metric | None) -> Group:
@@ -87,7 +89,7 @@ def _show_edge(edge: Edge, coarser: Sequence[Edge], metric: Metric | None) -> No
     colour = "green" if edge.direction == "fix" else "red"
     out.print(plain(_headline(edge, metric), f"bold {colour}"))
     if edge.untested:
-        names = first_few([short_name(build) for build in edge.untested], _MOST_UNTESTED_NAMED)
+        names = first_few([build.short_name for build in edge.untested], _MOST_UNTESTED_NAMED)
         _show_note(f"Untested between them: {names}.")
     for step in coarser:
         if "nightly" not in (step.before.build.origin, step.after.build.origin) or edge.stage == "commit":

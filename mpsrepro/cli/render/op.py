@@ -6,8 +6,9 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from mpsrepro.cli.render.output import plain
-from mpsrepro.data.outcome import Finding, Outcome, TensorLayout
-from mpsrepro.trial.coverage import describe_coverage
+from mpsrepro.data.family import WRONG_RESULTS
+from mpsrepro.data.outcome import Finding, Outcome
+from mpsrepro.trial.verdict.coverage import describe_coverage
 
 _MOST_INPUTS = 8
 _MOST_OTHERS = 5
@@ -32,7 +33,7 @@ def op_facts(outcome: Outcome) -> Iterator[tuple[str, RenderableType]]:
 
 def _details(finding: Finding, outcome: Outcome) -> Iterator[tuple[str, str]]:
     for number, layout in enumerate(finding.op.inputs[:_MOST_INPUTS], 1):
-        yield "", f"#{number}: {_layout(layout)}"
+        yield "", f"#{number}: {layout}"
     if len(finding.op.inputs) > _MOST_INPUTS:
         yield "", f"and {len(finding.op.inputs) - _MOST_INPUTS} more tensors"
     if finding.line not in (None, outcome.line):
@@ -42,7 +43,8 @@ def _details(finding: Finding, outcome: Outcome) -> Iterator[tuple[str, str]]:
             yield "via", f"{frame.file.rpartition('-packages/')[2]}:{frame.line}, {frame.function}"
     if finding.backward_of:
         yield "", f"in the backward pass, for {finding.backward_of}"
-    if finding.kind != "ended" and not (outcome.message or "").endswith(_fault(finding)):
+    is_the_cause = outcome.found_by_watching and finding.kind in WRONG_RESULTS and finding.result is None
+    if finding.kind != "ended" and not is_the_cause:
         yield "fault", _fault(finding)
     if finding.region and 1 < finding.count < finding.total:
         ranges = (str(low) if high - low == 1 else f"{low}:{high}" for low, high in finding.region)
@@ -57,11 +59,6 @@ def _details(finding: Finding, outcome: Outcome) -> Iterator[tuple[str, str]]:
 
 def _fault(finding: Finding) -> str:
     return finding.summary + ("" if finding.result is None else f" in result {finding.result}")
-
-
-def _layout(layout: TensorLayout) -> str:
-    text = f"{layout.dtype} {list(layout.shape)}"
-    return text if layout.stride is None else f"{text}, stride {list(layout.stride)}, offset {layout.offset}"
 
 
 def _samples(finding: Finding) -> Table:

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from mpsrepro.cli.render.op import coverage_line, op_facts
 from mpsrepro.cli.render.output import Fact, plain, render_facts
+from mpsrepro.data.family import Family
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.diagnosis.result import HEADLINES, Diagnosis
@@ -28,7 +29,7 @@ def summary_line(outcome: Outcome) -> str:
     if outcome.verdict == "pass":
         return coverage_line(outcome) or ""
     cause = (outcome.message or "").strip().partition("\n")[0]
-    op = outcome.op.name.removeprefix("aten.").removesuffix(".default") if outcome.op else ""
+    op = outcome.op.parsed.short if outcome.op else ""
     return f"{op}: {cause}" if op and not re.search(rf"\b{re.escape(op)}\b", cause) else cause
 
 
@@ -72,7 +73,11 @@ def _facts(outcome: Outcome, repro: Repro | None) -> Iterator[Fact]:
 
 def _output(outcome: Outcome) -> Iterator[Fact]:
     # Where the failure was recognised, the cause has said what standard error holds.
-    unexplained = outcome.verdict == "pass" or outcome.family in ("exit-status", "signal", "timeout")
+    unexplained = outcome.verdict == "pass" or outcome.family in (
+        Family.EXIT_STATUS,
+        Family.SIGNAL,
+        Family.TIMEOUT,
+    )
     for label, text in (("stdout", outcome.stdout), ("stderr", outcome.stderr if unexplained else "")):
         if lines := text.rstrip().splitlines():
             yield label, _some_of(lines[-_MOST_OUTPUT_LINES:], len(lines))
@@ -85,7 +90,7 @@ def _some_of(lines: list[str], total: int) -> Text:
     return shown
 
 
-def diagnosis_facts(diagnosis: Diagnosis) -> Iterator[Fact]:
+def diagnosis_facts(diagnosis: Diagnosis) -> Iterator[tuple[str, Text]]:
     yield "whose bug", Text.assemble((HEADLINES[diagnosis.kind], "bold"), " ", plain(diagnosis.reason))
     for workaround in diagnosis.workarounds:
         yield "workaround", plain(f"{workaround.advice} (tried, and it passes)")

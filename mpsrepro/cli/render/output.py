@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console, ConsoleOptions, ConsoleRenderable, RenderableType, RenderHook, RenderResult
@@ -14,10 +13,9 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from mpsrepro.common.errors import InputError
+from mpsrepro import JSON_SCHEMA
 from mpsrepro.common.text import inert
-
-SCHEMA = 1
+from mpsrepro.data.outcome import Machine
 
 
 class TrimLines(RenderHook):
@@ -53,7 +51,7 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def print_json(fields: Mapping[str, Any]) -> None:
-    json.dump({"schema": SCHEMA, **fields}, sys.stdout, indent=2)
+    json.dump({"schema": JSON_SCHEMA, **fields}, sys.stdout, indent=2)
     sys.stdout.write("\n")
 
 
@@ -62,18 +60,6 @@ def print_command(command: str, label: str = "", console: Console = out) -> None
     console.print(
         Text.assemble("  ", (f"{label}: " if label else "", "dim"), plain(command, "cyan")), soft_wrap=True
     )
-
-
-def check_writable(path: Path) -> None:
-    """Before the work, so that a bad path does not cost its result."""
-    existed = path.exists()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.open("ab").close()
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
-    if not existed:
-        path.unlink()
 
 
 Fact = tuple[RenderableType, RenderableType]
@@ -86,3 +72,7 @@ def render_facts(facts: Iterable[Fact]) -> Padding:
     for fact in facts:
         table.add_row(*fact)
     return Padding(table, (0, 0, 0, 2), expand=False)
+
+
+def name_of_machine(machine: Machine | None) -> str:
+    return machine.name if machine else "unknown machine"

@@ -5,23 +5,25 @@ import threading
 from collections import defaultdict
 from typing import Self
 
-from rich import filesize
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
 from rich.table import Table
 
 from mpsrepro.cli.render.output import err, out, plain
-from mpsrepro.common.progress import Activity
+from mpsrepro.common.progress import Activity, Progress
+from mpsrepro.common.text import format_size
 
 _LONGEST_LINE = 8192
 
 
-class LiveProgress:
-    """A `Progress`. It shows nothing unless standard error is a terminal."""
+class LiveProgress(Progress):
+    """Shows activities only where standard error is a terminal."""
 
-    def __init__(self) -> None:
+    def __init__(self, program_output: Console | None = None) -> None:
+        """`program_output` is where the standard output of the user's own program goes, if anywhere."""
+        self._program = _ProgramOutput(program_output) if program_output else None
         self._activities: dict[str, Activity] = {}
         self._spinner = Spinner("dots", style="cyan")
         self.heading: RenderableType | None = None
@@ -44,6 +46,16 @@ class LiveProgress:
         else:
             self._activities[activity.key] = activity
 
+    def note(self, text: str) -> None:
+        err.print(plain(text), soft_wrap=True)
+
+    def warn(self, text: str) -> None:
+        err.print(plain(text, "bold yellow"), soft_wrap=True)
+
+    def output(self, stream: str, chunk: bytes) -> None:
+        if self._program:
+            self._program(stream, chunk)
+
     def __rich__(self) -> RenderableType:
         rows = Table.grid(padding=(0, 1))
         for _ in range(4):
@@ -61,14 +73,14 @@ class LiveProgress:
 
 def _amount(activity: Activity) -> str:
     numbers = [number for number in (activity.done, activity.total) if number is not None]
-    return "/".join(map(filesize.decimal if activity.in_bytes else str, numbers))
+    return "/".join(map(format_size if activity.in_bytes else str, numbers))
 
 
-class LiveOutput:
-    """An `Echo`. It writes whole lines, which can be made inert and leave the progress display whole."""
+class _ProgramOutput:
+    """Writes whole lines, which can be made inert and leave the progress display whole."""
 
-    def __init__(self, stdout_is_ours: bool) -> None:
-        self._consoles = {"stdout": err if stdout_is_ours else out, "stderr": err}
+    def __init__(self, stdout: Console) -> None:
+        self._consoles = {"stdout": stdout, "stderr": err}
         self._decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in self._consoles}
         self._unfinished: defaultdict[str, str] = defaultdict(str)
         self._lock = threading.Lock()

@@ -1,71 +1,84 @@
-"""What `run` shows: each failure, then a table of repros against builds and kinds of machine."""
+"""What `run` shows: one repro in full, or for many a table and then a few lines on each failure."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
-from msgspec import to_builtins
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from mpsrepro.api import RunResult
 from mpsrepro.cli.render.outcome import diagnosis_facts, render_outcome, summary_line, verdict_text
-from mpsrepro.cli.render.output import out, plain, print_command
-from mpsrepro.cli.show_machine import machine_name
+from mpsrepro.cli.render.output import name_of_machine, out, plain, print_command
 from mpsrepro.common.text import counted
-from mpsrepro.data.build import Build
+from mpsrepro.data.family import WRONG_RESULTS
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.repro import Repro
-from mpsrepro.diagnosis.result import Diagnosis
+from mpsrepro.run.pipeline import ReproResult
 
 _MOST_SKIP_REASONS = 20
+_LONGEST_CAUSE = 300
 
 
-class Result(NamedTuple):
-    repro: Repro
-    build: Build
-    outcome: Outcome
-    diagnosis: Diagnosis | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        return self.outcome.to_json() | {"diagnosis": to_builtins(self.diagnosis)}
-
-
-def show_results(
-    results: Sequence[Result],
-    alarming: Sequence[Outcome],
-    next_command: Callable[[Result], str],
-    shown_live: bool,
-) -> None:
-    """Of several results, only the failures in `alarming` are shown in full."""
-    alone, in_full = len(results) == 1, {id(outcome) for outcome in alarming if outcome.failed}
+def show_results(run: RunResult, *, with_output: bool) -> None:
+    results, failures = run.results, run.new_failures
+    if len(results) == 1:
+        _show_in_full(results[0], with_output)
+        return
     several_machines = len({result.outcome.machine for result in results}) > 1
-    for result in results:
-        if alone or id(result.outcome) in in_full:
+    out.print(_table(results, several_machines), "")
+    if len({result.repro.name for result in results}) == 1:  # one repro on several builds
+        for result in failures:
             if several_machines:
-                out.print(plain(f"on {machine_name(result.outcome.machine)}", "dim"), soft_wrap=True)
-            more = diagnosis_facts(result.diagnosis) if result.diagnosis else ()
-            out.print(
-                render_outcome(result.outcome, result.repro, more=more, with_output=alone and not shown_live)
-            )
-            if result.outcome.failed:
-                print_command(next_command(result), label="next")
-            if not alone:
-                out.line()
-    if len(results) > 1:
-        out.print(_table(results, several_machines))
-        _show_remarks(results)
-        out.print(_totals([result.outcome for result in results]))
+                out.print(plain(f"on {name_of_machine(result.outcome.machine)}", "dim"), soft_wrap=True)
+            _show_in_full(result, with_output=False)
+            out.line()
+    elif failures:
+        _show_in_short(failures, results)
+    _show_remarks(results)
+    out.print(_totals(run.outcomes))
 
 
-def _heading(result: Result, several_machines: bool, several_builds: bool) -> str:
+def _show_in_full(result: ReproResult, with_output: bool) -> None:
+    more = diagnosis_facts(result.diagnosis) if result.diagnosis else ()
+    out.print(render_outcome(result.outcome, result.repro, more=more, with_output=with_output))
+    if result.next_command:
+        print_command(result.next_command, label="next")
+
+
+def _show_in_short(failures: Sequence[ReproResult], results: Sequence[ReproResult]) -> None:
+    """Two lines for each: where it fails, and how."""
+    several_builds = len({result.build for result in results}) > 1
+    several_machines = len({result.outcome.machine for result in results}) > 1
+    for result in failures:
+        outcome, finding = result.outcome, result.outcome.finding
+        where = [result.build.short_name] * several_builds + [
+            name_of_machine(outcome.machine)
+        ] * several_machines
+        place = "".join(
+            [f", line {outcome.line}" if outcome.line else "", *(f", on {each}" for each in where)]
+        )
+        out.print(
+            Text.assemble(verdict_text(outcome), "  ", plain(outcome.repro, "bold"), plain(place, "dim")),
+            soft_wrap=True,
+        )
+        is_wrong = finding is not None and finding.kind in WRONG_RESULTS
+        cause = (
+            f"{finding.op.parsed.short} {finding.summary}" if finding and is_wrong else summary_line(outcome)
+        )
+        out.print(plain(f"  {cause[:_LONGEST_CAUSE]}"), soft_wrap=True)
+    out.print("\nRun one alone to see all that was found. Then, for example:")
+    print_command(failures[0].next_command or "", label="next")
+    out.line()
+
+
+def _heading(result: ReproResult, several_machines: bool, several_builds: bool) -> str:
     if not several_machines:
         return result.build.label
-    machine = machine_name(result.outcome.machine)
+    machine = name_of_machine(result.outcome.machine)
     return f"{machine}\n{result.build.label}" if several_builds else machine
 
 
-def _table(results: Sequence[Result], several_machines: bool) -> Table:
+def _table(results: Sequence[ReproResult], several_machines: bool) -> Table:
     several_builds = len({result.build.label for result in results}) > 1
     headings = [_heading(result, several_machines, several_builds) for result in results]
     columns = list(dict.fromkeys(headings))
@@ -85,13 +98,12 @@ def _table(results: Sequence[Result], several_machines: bool) -> Table:
     return table
 
 
-def _show_remarks(results: Sequence[Result]) -> None:
+def _show_remarks(results: Sequence[ReproResult]) -> None:
     """Reasons for skips in full, since they name the flag that helps; each only once."""
     skipped: dict[str, list[str]] = {}
     for result in results:
         if result.outcome.verdict == "skip":
             skipped.setdefault(result.outcome.message or "", []).append(result.repro.name)
-    out.line()
     for reason, names in list(skipped.items())[:_MOST_SKIP_REASONS]:
         which = names[0] if len(names) == 1 else counted(len(names), "run")
         out.print(Text.assemble(("skip  ", "yellow"), plain(f"{which}: {reason}")), soft_wrap=True)

@@ -3,10 +3,8 @@
 from rich.console import Group
 from rich.text import Text
 
-from mpsrepro.bisect.marking.by_metric import Metric
-from mpsrepro.bisect.request import StageView
-from mpsrepro.builds.spec import short_name
-from mpsrepro.cli.render.bisect import SIGNS, name_of, result_of, tested_table
+from mpsrepro.bisect.stages import StageView
+from mpsrepro.cli.render.bisect import SIGNS, name_of, tested_table
 from mpsrepro.cli.render.output import err, plain
 from mpsrepro.cli.render.progress import LiveProgress
 from mpsrepro.common.progress import Activity
@@ -23,9 +21,8 @@ _RECENT = 8
 
 
 class LiveSearch:
-    def __init__(self, progress: LiveProgress, metric: Metric | None) -> None:
+    def __init__(self, progress: LiveProgress) -> None:
         self._progress = progress
-        self._metric = metric
         self._logged: dict[Build, str] = {}
 
     def __call__(self, view: StageView) -> None:
@@ -33,9 +30,9 @@ class LiveSearch:
             self._log(view)
             return
         self._progress.heading = Group(
-            tested_table(view.tested[-_RECENT:], self._metric), strip(view, err.width)
+            tested_table(view.tested[-_RECENT:], view.metric), strip(view, err.width)
         )
-        text = f"testing {', '.join(map(short_name, view.trying))}"
+        text = f"testing {', '.join(build.short_name for build in view.trying)}"
         if view.steps_left:
             text += f", about {counted(view.steps_left, 'step')} left"
         self._progress(Activity(key="bisect", text=text, finished=not view.trying))
@@ -44,14 +41,19 @@ class LiveSearch:
         for tested in view.tested:
             # Until the ends have been compared, a measured build has no mark yet.
             pending = tested.measured is not None and tested.mark == "untested"
-            result = result_of(tested, self._metric).plain.split()[0]
+            is_number = view.metric is not None and tested.measured is not None
+            result = (
+                view.metric.show(tested.measured or 0)
+                if view.metric and is_number
+                else tested.outcome.verdict
+            )
             if not pending and self._logged.get(tested.build) != tested.mark:
                 self._logged[tested.build] = tested.mark
                 err.print(plain(f"{name_of(tested)}: {tested.mark} ({result})"), soft_wrap=True)
 
 
 def strip(view: StageView, width: int) -> Text:
-    first, last = (plain(short_name(view.builds[end]), "dim") for end in (0, -1))
+    first, last = (plain(view.builds[end].short_name, "dim") for end in (0, -1))
     states = [
         "trying" if build in view.trying else mark
         for build, mark in zip(view.builds, view.marks, strict=True)

@@ -8,6 +8,7 @@ from typing import Any, Callable, Sequence
 import torch
 
 from ..calls import leaves, map_leaves, tensors_in
+from ..protocol.op_names import parse_op
 
 CPU = torch.device("cpu")
 
@@ -20,8 +21,8 @@ _ELEMENTWISE = {"_to_copy", "copy", "clone", "fill", "zero", "floor_divide", "ge
 class Schema:
     def __init__(self, op: Any) -> None:
         schema = op._schema
-        self.namespace, _, packet = schema.name.partition("::")
-        self.name: str = packet if packet.endswith("__") else packet.rstrip("_")
+        name = parse_op(schema.name)
+        self.namespace, self.name = name.namespace, name.base
         """The same for an op's functional, in-place and `out=` variants."""
         self.parameters = [argument.name for argument in schema.arguments]
         self.defaults = {argument.name: argument.default_value for argument in schema.arguments}

@@ -8,15 +8,16 @@ from __future__ import annotations
 import contextlib
 import re
 from dataclasses import dataclass
-from typing import Any, Sequence
+from typing import Any, Callable
 
 import torch
 
 from ..calls import is_plain, tensors_in
 from ..devices import synchronize
+from ..protocol.tasks import Phase
 from . import reference, traits
 from .call import Call, has_kernel
-from .finding import describe_error, finding, raised
+from .finding import raised
 from .memory import HELD_BYTES, Inputs, ReadError, on_host, weight
 from .public import DROPOUT_RATES, public_reference
 from .results import Comparison, Judgement, NotCompared
@@ -43,14 +44,22 @@ class Ran:
 
 
 def check_call(
-    op: Any, args: Sequence[Any], kwargs: dict[str, Any], override: Override = _NO_OVERRIDE
+    call: Call,
+    override: Override = _NO_OVERRIDE,
+    *,
+    unless: str | None = None,
+    doing: Callable[[Phase], None] = lambda phase: None,
 ) -> tuple[Ran, Judgement]:
-    """An exception of the op's is returned, not raised. It is a finding only if the CPU has none."""
-    call = Call(op, args, kwargs)
-    with torch.no_grad():
-        inputs = read_inputs(call)
-        ran = run_on_device(call)
-        return ran, judge(call, inputs, ran, override)
+    """Read the inputs, run the call and judge it. An exception of the op's is returned, not raised.
+
+    `unless` is a reason not to compare it. `doing` is told of each step, since any may kill the process.
+    """
+    doing("comparing")
+    inputs = unless or read_inputs(call)
+    doing("op")
+    ran = run_on_device(call)
+    doing("comparing")
+    return ran, judge(call, inputs, ran, override)
 
 
 def has_values(call: Call) -> bool:
@@ -113,7 +122,7 @@ def _judge_error(call: Call, inputs: Inputs, error: Exception) -> Judgement:
     if call.device.type == "cpu":
         return Judgement()
     if _OUT_OF_MEMORY.search(str(error)):
-        return Judgement(finding("raises", "runs out of device memory", **describe_error(error)))
+        return Judgement({**raised(error, late=False), "summary": "runs out of device memory"})
     devices = {tensor.device.type for tensor in call.tensors} | {call.device.type}
     devices |= {leaf.device.type for leaf in call.read if isinstance(leaf, torch.Generator)}
     if (

@@ -1,35 +1,39 @@
-"""What is wrong with a call, as JSON with the fields of the controller's `Finding`."""
+"""What is wrong with a call, as the protocol's `FindingData`."""
 
 from __future__ import annotations
 
-from typing import Any, Dict
+from typing import TYPE_CHECKING
 
 import torch
 
+from ..protocol.events import FindingData, FindingDetail, FindingKind
 from .tolerance import chunks, widen
 
-Finding = Dict[str, Any]
+if TYPE_CHECKING:
+    from typing import Unpack
 
 SAMPLES = 6
 _SORT_LIMIT = 1 << 22
 
 
-def finding(kind: str, summary: str, **detail: Any) -> Finding:
+def finding(kind: FindingKind, summary: str, **detail: Unpack[FindingDetail]) -> FindingData:
     return {"kind": kind, "summary": summary, **detail}
 
 
-def raised(error: BaseException, *, late: bool) -> Finding:
+def raised(error: BaseException, *, late: bool) -> FindingData:
     summary = (
         "failed on the device after it had returned" if late else "raises on the device, but not on the CPU"
     )
-    return finding("late-error" if late else "raises", summary, **describe_error(error))
+    exception, text = describe_error(error)
+    return finding("late-error" if late else "raises", summary, exception=exception, error=text)
 
 
-def describe_error(error: BaseException) -> dict[str, str]:
-    return {"exception": type(error).__name__, "error": str(error)[:2000]}
+def describe_error(error: BaseException) -> tuple[str, str]:
+    """Its class and its text."""
+    return type(error).__name__, str(error)[:2000]
 
 
-def differing(bad: torch.Tensor, expected: torch.Tensor, got: torch.Tensor) -> dict[str, Any]:
+def differing(bad: torch.Tensor, expected: torch.Tensor, got: torch.Tensor) -> FindingDetail:
     """How many elements differ and where, with the first few of them. `bad` is a mask of their shape."""
     positions = _first_positions(bad)
     return {
@@ -37,13 +41,13 @@ def differing(bad: torch.Tensor, expected: torch.Tensor, got: torch.Tensor) -> d
         "total": bad.numel(),
         "region": [_extent(bad, dim) for dim in range(bad.dim())],
         "samples": [
-            {"index": index, "expected": _show(expected[index]), "got": _show(got[index])}
+            {"index": list(index), "expected": _show(expected[index]), "got": _show(got[index])}
             for index in positions
         ],
     }
 
 
-def wrong_values(bad: torch.Tensor, expected: torch.Tensor, got: torch.Tensor) -> Finding:
+def wrong_values(bad: torch.Tensor, expected: torch.Tensor, got: torch.Tensor) -> FindingData:
     detail = differing(bad, expected, got)
     detail["misplaced"] = _is_misplaced(bad, expected, got)
     detail["non_finite"] = sum(
@@ -53,7 +57,7 @@ def wrong_values(bad: torch.Tensor, expected: torch.Tensor, got: torch.Tensor) -
     return finding("values", summarise_values(detail), **detail)
 
 
-def summarise_values(detail: dict[str, Any]) -> str:
+def summarise_values(detail: FindingDetail) -> str:
     return f"gives {detail['count']:,} of {detail['total']:,} elements wrong"
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
+from ..protocol.events import FindingData
 from .call import Call
-from .finding import Finding, differing, finding
+from .finding import differing, finding
 from .memory import on_host, same_layout_copy
 from .tolerance import all_finite
 
@@ -21,7 +22,7 @@ _CONTINUOUS = ("uniform", "normal", "exponential", "cauchy", "log_normal")
 _UNUSUAL_SEED = 0x9E3779B9
 
 
-def judge_random(call: Call, host: Call, got: torch.Tensor, expected: torch.Tensor) -> Finding | None:
+def judge_random(call: Call, host: Call, got: torch.Tensor, expected: torch.Tensor) -> FindingData | None:
     """`got` and `expected` are first results, of one shape and dtype."""
     if not got.numel() or got.is_complex():
         return None

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..calls import short_name
+from ..calls import constant_name
+from ..protocol.events import FindingData
 from . import reference, traits
 from .call import Call
-from .finding import Finding, finding, wrong_values
+from .finding import finding, wrong_values
 from .public import public_reference
 from .random_ops import judge_random
 from .tolerance import Override, all_finite, beyond_float64, beyond_rounding, is_inexact
@@ -22,7 +23,7 @@ class NotCompared(Exception):
 
 
 class Judgement(NamedTuple):
-    finding: Finding | None = None
+    finding: FindingData | None = None
     not_compared: str | None = None
     """The reason, if the call could not be judged."""
     makes_non_finite: bool = False
@@ -84,10 +85,10 @@ class Comparison:
             results = results[:kept] + [None] * (len(self.got) - len(results)) + results[kept:]
         return [as_tensor(result) for result in results]
 
-    def _labelled(self, found: Finding, index: int) -> Finding:
+    def _labelled(self, found: FindingData, index: int) -> FindingData:
         return {**found, "result": index if len(self.got) > 1 else None}
 
-    def _check_form(self, index: int, got: torch.Tensor, expected: torch.Tensor) -> Finding | None:
+    def _check_form(self, index: int, got: torch.Tensor, expected: torch.Tensor) -> FindingData | None:
         if len(self.got) != len(self.expected):
             return finding("shape", f"gives {len(self.got)} results where the CPU gives {len(self.expected)}")
         if got.shape != expected.shape:
@@ -99,11 +100,11 @@ class Comparison:
             and self.knows_dtypes
             and not traits.dtype_may_differ(self.call, index)
         ):
-            ours, theirs = short_name(got.dtype), short_name(expected.dtype)
+            ours, theirs = constant_name(got.dtype), constant_name(expected.dtype)
             return finding("dtype", f"gives {ours} where the CPU gives {theirs}")
         return None
 
-    def _check_values(self, index: int, got: torch.Tensor, expected: torch.Tensor) -> Finding | None:
+    def _check_values(self, index: int, got: torch.Tensor, expected: torch.Tensor) -> FindingData | None:
         expected = expected.to(got.dtype)
         if reference.is_random(self.call):
             return judge_random(self.call, self.host, got, expected) if index == 0 else None

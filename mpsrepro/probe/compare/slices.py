@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
+from ..protocol.events import FindingData
 from .call import Call
-from .finding import SAMPLES, Finding, summarise_values
+from .finding import SAMPLES, summarise_values
 from .memory import HELD_BYTES, Inputs, on_host, weight
 from .reference import host_call
 from .results import Comparison, Judgement
@@ -65,14 +66,15 @@ def _outermost(tensor: torch.Tensor) -> int:
     return max(range(tensor.dim()), key=lambda dim: (tensor.shape[dim] > 1, tensor.stride(dim)))
 
 
-def _shifted(found: Finding, dim: int, start: int) -> Finding:
+def _shifted(found: FindingData, dim: int, start: int) -> FindingData:
     for sample in found["samples"]:
         sample["index"] = [at + start * (d == dim) for d, at in enumerate(sample["index"])]
-    found["region"][dim] = [edge + start for edge in found["region"][dim]]
+    low, high = found["region"][dim]
+    found["region"][dim] = low + start, high + start
     return found
 
 
-def _merge(merged: Finding | None, found: Finding, total: int) -> Finding:
+def _merge(merged: FindingData | None, found: FindingData, total: int) -> FindingData:
     if merged is not None:
         found = {
             **found,

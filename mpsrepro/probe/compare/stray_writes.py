@@ -5,12 +5,13 @@ from __future__ import annotations
 import torch
 
 from ..calls import memory_of, storage_key, view_on
+from ..protocol.events import FindingData
 from .call import Call
-from .finding import Finding, differing, finding
+from .finding import differing, finding
 from .memory import SMALL_BYTES, Inputs, Window, read_bytes, weight
 
 
-def stray_write(call: Call, inputs: Inputs) -> Finding | None:
+def stray_write(call: Call, inputs: Inputs) -> FindingData | None:
     for key, before in inputs.windows.items():
         targets = [tensor for tensor in call.written if storage_key(tensor) == key]
         size = before.flat.numel()
@@ -70,7 +71,7 @@ def _bytes_shown(marks: torch.Tensor, start: int, tensor: torch.Tensor) -> torch
 
 def _describe(
     changed: torch.Tensor, before: Window, after: torch.Tensor, tensor: torch.Tensor, *, is_target: bool
-) -> Finding:
+) -> FindingData:
     size = tensor.element_size()
     whole = changed.numel() // size * size
     bad = changed[:whole].view(-1, size).any(1)

@@ -9,7 +9,9 @@ import traceback
 from types import FrameType, TracebackType
 from typing import Any, Iterator
 
-from ..context import PROBE_FOLDER, Context, describe_frames
+from ..context import Context
+from ..protocol.events import ExceptionData, FrameData, Raised
+from ..protocol.request import PROBE_FOLDER
 
 LONGEST_TEXT = 20_000
 LONGEST_CHAIN = 20
@@ -19,13 +21,13 @@ ASSERTION_HELPERS = ("torch.testing", "numpy.testing", "numpy._", "unittest", "_
 
 def report(context: Context, error: BaseException) -> None:
     frames = list(traceback.walk_tb(error.__traceback__))
-    plain = [(frame, line) for frame, _, line in _plain_entries(error.__traceback__)]
-    context.channel.send(
-        "exception",
-        chain=[_describe(link) for link in _chain(error)],
-        stack=describe_frames(plain)[-DEEPEST_STACK:],
-        is_assertion=isinstance(error, AssertionError) and _is_users_assertion(context, frames),
-    )
+    stack: list[FrameData] = [
+        {"file": frame.f_code.co_filename, "line": line or 0, "function": frame.f_code.co_name}
+        for frame, _, line in _plain_entries(error.__traceback__)
+    ]
+    first, *causes = map(_describe, _chain(error))
+    is_assertion = isinstance(error, AssertionError) and _is_users_assertion(context, frames)
+    context.channel.send(Raised(first, causes, stack[-DEEPEST_STACK:], is_assertion))
 
 
 def report_from_threads(context: Context) -> None:
@@ -77,17 +79,17 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _describe(error: BaseException) -> dict[str, Any]:
+def _describe(error: BaseException) -> ExceptionData:
     try:
         text = str(error)[:LONGEST_TEXT]
     except Exception:
         text = "<exception str() failed>"
-    link: dict[str, Any] = {"name": type(error).__name__, "text": text}
+    link = ExceptionData(name=type(error).__name__, text=text, errno=None, paths=[], module=None)
     if isinstance(error, OSError) and isinstance(error.errno, int):
         paths = (
             path for path in (error.filename, error.filename2) if isinstance(path, (str, bytes, os.PathLike))
         )
-        link.update(errno=error.errno, paths=[os.path.realpath(os.fsdecode(path)) for path in paths])
+        link["errno"], link["paths"] = error.errno, [os.path.realpath(os.fsdecode(path)) for path in paths]
     if isinstance(error, ModuleNotFoundError):
-        link.update(module=error.name)
+        link["module"] = error.name
     return link

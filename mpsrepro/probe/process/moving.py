@@ -10,7 +10,6 @@ from __future__ import annotations
 import ast
 import functools
 import os
-import re
 import sys
 import threading
 import time
@@ -20,9 +19,8 @@ from typing import Any, Callable
 
 from .. import devices
 from ..context import Context
+from ..protocol.device_names import MPS_NAME, is_text_call, kind_of
 
-MPS_NAME = re.compile(r"mps(:\d+)?")
-CALLS_THAT_TAKE_TEXT = ("print", "getattr", "hasattr")
 COUNTERPARTS = {
     "synchronize": "synchronize",
     "empty_cache": "empty_cache",
@@ -38,12 +36,8 @@ GENERATOR_FUNCTIONS = {
 }
 
 
-def is_text_call(node: ast.Call) -> bool:
-    return isinstance(node.func, ast.Name) and node.func.id in CALLS_THAT_TAKE_TEXT
-
-
 def compile_moved(source: str | bytes, path: str, device: str) -> CodeType:
-    tree = _MoveLiterals(devices.kind_of(device)).visit(ast.parse(source, path))
+    tree = _MoveLiterals(kind_of(device)).visit(ast.parse(source, path))
     code: CodeType = compile(tree, path, "exec", dont_inherit=True, optimize=0)
     return code
 

@@ -7,7 +7,6 @@ import contextlib
 import faulthandler
 import functools
 import os
-import signal
 import sys
 import time
 from typing import Any, Callable, Iterator
@@ -15,10 +14,11 @@ from typing import Any, Callable, Iterator
 from .. import devices
 from ..context import Context
 from ..protocol.channel import IMPORTING, STACKS
+from ..protocol.device_names import kind_of
+from ..protocol.events import DeviceWorks, Finished, TorchImported
+from ..protocol.request import DUMP_SIGNAL
+from ..protocol.tasks import RunRepro
 from . import exceptions, importing, moving
-
-DUMP_SIGNAL = signal.SIGUSR2
-"""Makes a trial write where it stands, even from within a kernel."""
 
 
 class Observer:
@@ -34,7 +34,7 @@ class Observer:
         faulthandler.enable(stacks)
         faulthandler.register(DUMP_SIGNAL, stacks)
         exceptions.report_from_threads(context)
-        if context.request["move"]:
+        if context.request.move:
             moving.move_users_modules(context)
         atexit.register(self._finish)  # before the repro's handlers, so it runs after them
         importing.after_torch(self._torch_is_ready, self.off_the_clock)
@@ -58,22 +58,20 @@ class Observer:
     def _torch_is_ready(self) -> None:
         import torch
 
-        context = self._context
-        context.device = next(filter(devices.is_available, context.request["devices"]), "")
+        context, request = self._context, self._context.request
+        context.device = next(filter(devices.is_available, request.devices), "")
+        git = getattr(torch.version, "git_version", None)
         context.channel.send(
-            "torch",
-            version=str(torch.__version__),
-            git=getattr(torch.version, "git_version", None),
-            device=context.device or context.request["device"],
+            TorchImported(str(torch.__version__), git, context.device or request.devices[-1])
         )
         if not context.device:
-            context.channel.give_up("no-device", context.request["device"])
-        spare_dtensor_import()
-        if context.request["move"]:
+            context.channel.give_up("no-device", request.devices[-1])
+        _spare_dtensor_import()
+        if context.request.move:
             moving.move_torch(context.device)
-        elif context.device != "mps" and context.request["kind"] == "run" and not context.options["device"]:
+        elif context.device != "mps" and isinstance(request.task, RunRepro) and not request.is_device_given:
             self._refuse_fallback(torch)
-        if context.request["watch"]:
+        if context.request.watch:
             from ..watch.install import install
 
             self._finish_watching = install(context)
@@ -102,7 +100,7 @@ class Observer:
         context = self._context
         if os.getpid() != self._pid:
             return
-        on_device = "torch" in sys.modules and devices.kind_of(context.device) != "cpu"
+        on_device = "torch" in sys.modules and kind_of(context.device) != "cpu"
         try:
             if on_device:
                 devices.synchronize(context.device)
@@ -112,15 +110,15 @@ class Observer:
         if self._finish_watching is not None:
             self._finish_watching()
         if not context.is_child:
-            context.channel.send("finished", seconds=seconds)
-        if on_device and not context.is_child and not context.request["watch"]:
+            context.channel.send(Finished(seconds))
+        if on_device and not context.is_child and not context.request.watch:
             with contextlib.suppress(Exception):  # the controller then asks a fresh process
                 devices.check_addition(context.device)
-                context.channel.send("device-works")
+                context.channel.send(DeviceWorks())
 
 
-def spare_dtensor_import() -> None:
-    """`assert_close` spends over a second importing DTensor, to ask whether it was given one."""
+def _spare_dtensor_import() -> None:
+    """Keep `assert_close` from importing DTensor, for over a second, to ask whether it was given one."""
     comparison: Any = sys.modules.get("torch.testing._comparison")
     unwrap = getattr(comparison, "_unwrap_dtensor_for_comparison", None)
     if unwrap is None:

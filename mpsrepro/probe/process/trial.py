@@ -6,7 +6,6 @@ import atexit
 import ctypes
 import gc
 import importlib
-import json
 import os
 import resource
 import signal
@@ -15,26 +14,25 @@ import sys
 import threading
 from typing import Any, NoReturn
 
-from ..context import PROBE_FOLDER, Context
+from ..context import Context
+from ..protocol import tasks
 from ..protocol.channel import IMPORTING, Channel
+from ..protocol.events import Confined
+from ..protocol.request import PROBE_FOLDER, REQUEST, REQUEST_VARIABLE, Launch, Request
+from ..protocol.tasks import RunRepro, Task
 from ..sandbox.confine import confine
 from ..sandbox.policy import Policy, SandboxUnavailable
 from . import exceptions, importing
 from .observer import Observer
-from .script import run_repro
-
-LAUNCH = "launch.json"
-REQUEST = "request.json"
-REQUEST_VARIABLE = "MPSREPRO_REQUEST"
+from .script import run_repro, run_with_copies
 
 
 def main(folder: str, sandbox_link: str) -> None:
-    with open(os.path.join(folder, LAUNCH), "rb") as file:
-        launch = json.load(file)
-    channel = Channel(launch["channel"])
+    launch = Launch.read(folder)
+    channel = Channel(launch.channel)
     with socket.socket(fileno=int(sandbox_link)) as link:
         _settle(launch, channel, link)
-    if launch["preload"] and "torch" not in sys.modules:
+    if launch.preload and "torch" not in sys.modules:
         try:
             importing.preload_torch()
         except Exception as error:
@@ -42,35 +40,30 @@ def main(folder: str, sandbox_link: str) -> None:
     if not os.read(0, 1):  # a byte says that the request is there
         os._exit(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    context = _read_request(os.path.join(folder, REQUEST))
+    context = Context(Request.read(os.path.join(folder, REQUEST)))
     _let_children_join(os.path.join(folder, REQUEST))
     os.unlink(os.path.join(channel.folder, IMPORTING))
     Observer(context).start()
-    leave = leave_quickly if context.request["quick_exit"] else sys.exit
+    leave = _leave_quickly if context.request.quick_exit else sys.exit
     leave(_carry_out(context))
 
 
-def _settle(launch: dict[str, Any], channel: Channel, sandbox_link: socket.socket) -> None:
+def _settle(launch: Launch, channel: Channel, sandbox_link: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits "ignore"
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    os.environ.update(launch["variables"])
+    os.environ.update(launch.variables)
     if "tempfile" in sys.modules:
         sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
-    if launch["sandbox"] is not None:
+    if launch.sandbox is not None:
         if "torch" not in sys.modules:
             importing.cache_bytecode()
-        policy = Policy.for_this_interpreter(**launch["sandbox"])
+        policy = Policy.for_this_interpreter(**launch.sandbox)
         try:
             confine(policy, sandbox_link)
         except SandboxUnavailable as error:
             channel.give_up("no-sandbox", str(error))
-        channel.send("confined", **policy._asdict())
-    os.chdir(launch["working_folder"])
-
-
-def _read_request(path: str) -> Context:
-    with open(path, "rb") as file:
-        return Context(json.load(file))
+        channel.send(Confined(*policy))
+    os.chdir(launch.working_folder)
 
 
 def _let_children_join(request_path: str) -> None:
@@ -81,13 +74,13 @@ def _let_children_join(request_path: str) -> None:
 
 def _carry_out(context: Context) -> Any:
     """Returns what to exit with."""
-    kind = context.request["kind"]
+    task = context.request.task
     try:
-        if kind == "run":
+        if isinstance(task, RunRepro):
             run_repro(context)
         else:
             importlib.import_module("torch")
-            importlib.import_module(f"..tasks.{kind}", __package__).main(context)
+            _do(context, task)
     except SystemExit as leaving:
         if leaving.code not in (None, 0):
             exceptions.report(context, leaving)
@@ -99,15 +92,44 @@ def _carry_out(context: Context) -> Any:
     return 0
 
 
+def _do(context: Context, task: Task) -> None:
+    """Each task's module is imported only for that task, and only once torch is there."""
+    if isinstance(task, tasks.RunWithCopies):
+        run_with_copies(context)
+    elif isinstance(task, tasks.RepeatForLeaks):
+        from ..tasks.leak import repeat_for_leaks
+
+        repeat_for_leaks(context)
+    elif isinstance(task, tasks.TryCandidates):
+        from ..tasks.candidates import try_candidates
+
+        try_candidates(context, task)
+    elif isinstance(task, tasks.CollectSamples):
+        from ..tasks.samples import collect_samples
+
+        collect_samples(context, task)
+    elif isinstance(task, (tasks.SweepCases, tasks.WatchCases)):
+        from ..tasks.sweep import run_cases
+
+        run_cases(context, task)
+    else:
+        from ..tasks.questions import answer
+
+        context.channel.send(answer(task))
+
+
 def join_as_child() -> None:
     """Called at the start of each Python process that the repro starts."""
-    context = _read_request(os.environ[REQUEST_VARIABLE])
+    context = Context(Request.read(os.environ[REQUEST_VARIABLE]))
     context.is_child = True
     Observer(context).start()
 
 
-def leave_quickly(code: Any) -> NoReturn:
-    """All that the repro itself would see of `sys.exit(code)`: threads, handlers, finalisers, flushes."""
+def _leave_quickly(code: Any) -> NoReturn:
+    """Exit without taking torch apart, which takes ten times as long as a small repro.
+
+    All that Python code would see of `sys.exit(code)` still happens: threads, handlers, finalisers, flushes.
+    """
     if not isinstance(code, (int, type(None))):
         print(code, file=sys.stderr)
         code = 1

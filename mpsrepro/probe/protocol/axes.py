@@ -1,4 +1,4 @@
-"""The names of a sweep's axes, and how a case went. It needs no torch, so the controller uses it too."""
+"""The names of a sweep's axes, and a case as a point on each."""
 
 from __future__ import annotations
 
@@ -22,11 +22,8 @@ FUNCTION, IN_PLACE, OUT, BACKWARD = FORMS = ("function", "in-place", "out=", "ba
 
 TRUNCATES = "casts its result to a dtype that cannot hold it, where the CPU refuses"
 
-MARKS = "marks"
-"""The attachment that has one of the following bytes for each case that came to its end."""
-PASSED, FAILED, NOT_COMPARED, INVALID = b".F?-"
-SAID = "said"
-"""The attachment that has what the last case wrote to standard error."""
+LAST_OUTPUT = "last-output"
+"""The attachment that has what the case under way wrote to standard error."""
 
 
 class Case(NamedTuple):
@@ -36,9 +33,3 @@ class Case(NamedTuple):
     layout: str
     part: str = "all"
     """Which inputs get the layout: `all`, the `first`, or the `others`."""
-
-
-def op_name(overload: str) -> str:
-    """`clamp` for `aten.clamp_.Tensor`: one name for all the forms of an op."""
-    packet = overload.split(".")[1]
-    return packet if packet.endswith("__") else packet.rstrip("_")

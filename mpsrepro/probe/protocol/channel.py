@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any, NoReturn
+from typing import NoReturn
+
+from .events import Event, GaveUp, SkipCause
 
 EVENTS = "events.jsonl"
 SLOT_PREFIX = "slot-"
@@ -23,29 +25,28 @@ class Channel:
         self.folder = folder
         self._slots: dict[tuple[int, str], int] = {}
 
-    def send(self, event: str, **fields: Any) -> None:
-        """Append to `Outcome.events`."""
+    def send(self, event: Event) -> None:
         # Opened each time, since a snippet may close descriptors that it does not know.
         descriptor = self.open(EVENTS, os.O_APPEND)
         try:
-            os.write(descriptor, _encode(event, fields))
+            os.write(descriptor, _encode(event))
         finally:
             os.close(descriptor)
 
-    def give_up(self, family: str, reason: str) -> NoReturn:
+    def give_up(self, family: SkipCause, reason: str) -> NoReturn:
         """End the process at once, and make the trial a `skip`."""
-        self.send("untestable", family=family, reason=reason)
+        self.send(GaveUp(family, reason))
         os._exit(1)
 
-    def hold(self, slot: str, event: str, **fields: Any) -> None:
+    def hold(self, slot: str, event: Event) -> None:
         """Overwrite one of this process's slots. What a slot holds at the end arrives as an event."""
-        os.pwrite(self._slot(slot), _encode(event, fields), 0)
+        os.pwrite(self._slot(slot), _encode(event), 0)
 
     def release(self, slot: str) -> None:
         os.pwrite(self._slot(slot), b"\n", 0)
 
     def attachment(self, name: str) -> str:
-        """The path at which to write `Outcome.files[name]`."""
+        """The path at which to write `Reply.files[name]`."""
         return os.path.join(self.folder, FILE_PREFIX + name)
 
     def open(self, name: str, flags: int = 0) -> int:
@@ -58,5 +59,5 @@ class Channel:
         return self._slots[key]
 
 
-def _encode(event: str, fields: dict[str, Any]) -> bytes:
-    return _ENCODER.encode({"event": event, "pid": os.getpid(), **fields}).encode() + b"\n"
+def _encode(event: Event) -> bytes:
+    return _ENCODER.encode(event.to_json()).encode() + b"\n"

@@ -1,6 +1,6 @@
 """How a tensor lies in memory, in the terms a person would use: a dense base, permuted, sliced and expanded.
 
-Reducing and sweeping share this vocabulary. It needs no torch, so the controller uses it too.
+Reducing and sweeping share this vocabulary.
 """
 
 from __future__ import annotations

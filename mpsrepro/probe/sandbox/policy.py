@@ -10,7 +10,7 @@ import sys
 from typing import Iterable, Iterator, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from ..context import PROBE_FOLDER
+from ..protocol.request import PROBE_FOLDER
 
 
 class SandboxUnavailable(Exception):

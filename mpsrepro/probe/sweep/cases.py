@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import Any, Callable, Sequence
 
 import torch
 
-from ..calls import Description, tensors_in
+from ..calls import tensors_in
 from ..compare.call import CPU, Call
 from ..compare.memory import dense
 from ..compare.tolerance import is_inexact
 from ..protocol.axes import BACKWARD, EXTREME, FUNCTION, IN_PLACE, OUT, STRIDES, Case
+from ..protocol.calls import CallSample
 from ..protocol.layouts import LAYOUTS, View, contiguous
 from .extremes import with_extremes
 from .forms import as_call_of, overloads_like
@@ -24,11 +26,11 @@ _STALE = 7
 
 
 class Invalid(Exception):
-    """The op has no such form, or the sample no such layout."""
+    """The op has no such form, the sample has no such layout, or the CPU refuses the call."""
 
 
 class Rehearsal:
-    """A case, as it went on the CPU with contiguous tensors. Whatever the CPU refuses is raised."""
+    """A case, as it went on the CPU with contiguous tensors. Raises `Invalid` if there is none."""
 
     def __init__(self, case: Case, call: Call) -> None:
         self.case, self._call = case, call
@@ -41,7 +43,7 @@ class Rehearsal:
         """The op is in place, and its result does not fit the tensor: a root in an integer, say."""
         try:
             self._rehearse()
-        except RuntimeError as error:
+        except Invalid as error:
             self.must_refuse = (case.form, case.layout) == (IN_PLACE, "contiguous") and _NO_CAST in str(error)
             if not self.must_refuse:
                 raise
@@ -55,13 +57,13 @@ class Rehearsal:
             function = overloads_like(call.op).get(FUNCTION)
             if function is None:
                 raise Invalid
-            self._results = tensors_in(as_call_of(function, self._call).map(self._copy).run())
+            self._results = tensors_in(_on_cpu(as_call_of(function, self._call).map(self._copy).run))
             if self.case.layout in STRIDES and not any(
                 LAYOUTS[self.case.layout](r.shape) for r in self._results
             ):
                 raise Invalid
             call = self._with_outs(call, lambda result: torch.empty_like(result))
-        call.run()
+        _on_cpu(call.run)
 
     def on(self, device: str) -> Callable[[], Any]:
         """The inputs are put on the device now, so that what is returned runs nothing but the op."""
@@ -69,31 +71,27 @@ class Rehearsal:
         if self.case.form == OUT:
             stale = functools.partial(torch.full_like, fill_value=_STALE)
             call = self._with_outs(call, lambda result: self._in_layout(stale(result), device))
-        if self.case.form == BACKWARD:
-            return self._backward(call, lambda upstream: self._in_layout(upstream, device))
-        return call.run
+        if self.case.form != BACKWARD:
+            return call.run
+        inputs = self._differentiate(call)
+        try:
+            results = call.run()
+        except Exception as error:
+            return functools.partial(_fail_again, call, error)
+        return _backward(results, inputs, lambda upstream: self._in_layout(upstream, device))
 
     def _rehearse_backward(self) -> None:
         """A weight or a running mean may refuse to be differentiated, and then only the first input is."""
-        self._differentiated = len(self._call.tensors)
-        try:
-            self._backward(self._inputs(self._dense), dense)()
-        except RuntimeError:
-            self._differentiated = 1
-            self._backward(self._inputs(self._dense), dense)()
+        for count in (len(self._call.tensors), 1):
+            self._differentiated, call = count, self._inputs(self._dense)
+            inputs = self._differentiate(call)
+            with contextlib.suppress(Invalid):
+                _on_cpu(_backward(_on_cpu(call.run), inputs, dense))
+                return
+        raise Invalid
 
-    def _backward(self, call: Call, place: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[], Any]:
-        inputs = [
-            tensor.requires_grad_() for tensor in call.tensors[: self._differentiated] if is_inexact(tensor)
-        ]
-        outputs = [result for result in tensors_in(call.run()) if result.requires_grad]
-        if not outputs:
-            raise Invalid
-        upstream = [
-            place(tiled(torch.linspace(-1, 2, 11), output.numel()).view(output.shape).to(output.dtype))
-            for output in outputs
-        ]
-        return functools.partial(_gradients, outputs, upstream, inputs)
+    def _differentiate(self, call: Call) -> list[torch.Tensor]:
+        return [each.requires_grad_() for each in call.tensors[: self._differentiated] if is_inexact(each)]
 
     def _inputs(self, make: Callable[[torch.Tensor, View], torch.Tensor], device: torch.device = CPU) -> Call:
         call = as_call_of(self._op, self._call)
@@ -142,7 +140,7 @@ class Rehearsal:
 class CaseMaker:
     """Makes the cases of some samples. They come sample by sample, so only the last one's calls are kept."""
 
-    def __init__(self, samples: Sequence[Description]) -> None:
+    def __init__(self, samples: Sequence[CallSample]) -> None:
         self._sample = functools.lru_cache(1)(lambda index: unpack(samples[index]))
         self._shaped = functools.lru_cache(1)(self._shape)
         self._typed = functools.lru_cache(1)(self._type)
@@ -155,7 +153,7 @@ class CaseMaker:
             raise Invalid
         try:
             rehearsal = Rehearsal(case, self._typed(case.sample, case.layout, case.dtype))
-        except Exception:
+        except Invalid:
             self._refused.add(case)
             raise
         if rehearsal.must_refuse:
@@ -175,6 +173,33 @@ class CaseMaker:
         call = self._sample(sample)
         function = overloads_like(call.op).get(FUNCTION, call.op)
         return shaped_for(layout, as_call_of(function, call) if call.schema.outs else call)
+
+
+def _on_cpu(run: Callable[[], Any]) -> Any:
+    """Run torch's own code. Only its exceptions make a case invalid: one of ours must be seen."""
+    try:
+        return run()
+    except Exception as error:
+        raise Invalid(str(error)) from error
+
+
+def _fail_again(forward: Call, error: Exception) -> None:
+    """A backward case whose forward pass raises on the device is that call, to be judged as any op is."""
+    forward.run()
+    raise error
+
+
+def _backward(
+    results: Any, inputs: list[torch.Tensor], place: Callable[[torch.Tensor], torch.Tensor]
+) -> Callable[[], Any]:
+    outputs = [result for result in tensors_in(results) if result.requires_grad]
+    if not outputs:
+        raise Invalid("no result requires a gradient")
+    upstream = [
+        place(tiled(torch.linspace(-1, 2, 11), output.numel()).view(output.shape).to(output.dtype))
+        for output in outputs
+    ]
+    return functools.partial(_gradients, outputs, upstream, inputs)
 
 
 def _gradients(outputs: Sequence[Any], upstream: Sequence[Any], inputs: Sequence[Any]) -> Any:

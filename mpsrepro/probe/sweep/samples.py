@@ -1,7 +1,4 @@
-"""A sample is one aten call on the CPU, with its values: {"call", "saved", "data"}, as in `calls.py`.
-
-"data" is in base64.
-"""
+"""Record aten calls as samples for a sweep, and make live calls of them again."""
 
 from __future__ import annotations
 
@@ -10,11 +7,13 @@ from typing import Any, Callable, Hashable
 
 import torch
 
-from ..calls import Description, describe_call, is_plain, memory_of, rebuild_call, storage_contents
+from ..calls import describe_call, is_plain, memory_of, rebuild_call, storage_contents
 from ..compare.call import Call
 from ..compare.check import has_values
 from ..compare.memory import dense
 from ..context import Context
+from ..protocol.calls import CallSample, Piece
+from ..protocol.op_names import parse_op
 from ..watch.mode import Mode
 from ..watch.watcher import Watcher
 
@@ -25,9 +24,10 @@ _DOUBLES = (torch.float64, torch.complex128)
 _CHOSEN_BY_DEVICE = {"linear", "scaled_dot_product_attention", "max_pool2d", "max_pool3d", "rms_norm"}
 
 
-def pack(call: Call) -> Description:
+def pack(call: Call) -> CallSample:
     copied = call.map(lambda _, value: dense(value) if isinstance(value, torch.Tensor) else value)
-    saved, data = [], b""
+    saved: list[Piece | None] = []
+    data = b""
     for tensor in copied.tensors:
         content = memory_of(tensor).tobytes() if tensor.numel() else b""
         saved.append({"at": len(data), "start": 0, "bytes": len(content)})
@@ -36,7 +36,7 @@ def pack(call: Call) -> Description:
     return {"call": description, "saved": saved, "data": base64.b64encode(data).decode()}
 
 
-def unpack(sample: Description) -> Call:
+def unpack(sample: CallSample) -> Call:
     contents = storage_contents(sample["call"], sample["saved"], base64.b64decode(sample["data"]))
     return Call(*rebuild_call(sample["call"], contents, "cpu"))
 
@@ -81,7 +81,7 @@ class Recorder(Watcher):
 
 class _WholeCalls(Mode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(op, "__name__", "").partition(".")[0] in _CHOSEN_BY_DEVICE:
+        if parse_op(str(op)).packet in _CHOSEN_BY_DEVICE:
             return self.watcher.run(Call(op, args, kwargs or {}))
         return super().__torch_dispatch__(op, types, args, kwargs)
 

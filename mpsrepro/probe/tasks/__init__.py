@@ -1,1 +1,1 @@
-"""The kinds of trial other than `run`. Each module has a `main(context)`."""
+"""The probe's side of each task in `protocol/tasks.py`, other than running a repro."""

@@ -16,6 +16,7 @@ from ..devices import synchronize
 from ..memory_use import device_bytes, process_bytes, return_free_memory
 from ..process.script import run_repro
 from ..protocol.growth import LEAST_PROCESS_BYTES, LEAST_READINGS, steady_growth
+from ..protocol.tasks import MemoryAfterRepetition, MemoryDuringRun
 from ..watch.install import can_watch
 
 MOST_REPETITIONS = 2000
@@ -29,7 +30,7 @@ LONG_RUN_SECONDS = 5.0
 _MOST_TIMED_READINGS = 256
 
 
-def main(context: Context) -> None:
+def repeat_for_leaks(context: Context) -> None:
     readings = _Readings(context)
     _repeat(context, readings)
     if readings.keeps_growing and can_watch():
@@ -39,7 +40,7 @@ def main(context: Context) -> None:
 
 
 def _repeat(context: Context, readings: _Readings) -> None:
-    limit = context.options["memory"]
+    limit = context.request.memory
     most_growth = MOST_GROWTH if limit is None else min(MOST_GROWTH, limit // 4)
     began, began_cpu = time.monotonic(), time.process_time()
     while readings.count < MOST_REPETITIONS:
@@ -104,7 +105,7 @@ class _Readings:
         return_free_memory()
         self._process.append(process_bytes())
         self._device.append(device_bytes(self._context.device))
-        self._context.channel.send("repeated", process=self._process[-1], device=self._device[-1])
+        self._context.channel.send(MemoryAfterRepetition(self._process[-1], self._device[-1]))
 
     def _known(self) -> list[list[int]]:
         return [series for series in (self._process, self._device) if None not in series]
@@ -134,4 +135,4 @@ class _Timer:
             readings.append((time.monotonic(), process_bytes(), device_bytes(self._context.device)))
             if len(readings) >= _MOST_TIMED_READINGS:
                 readings, interval = readings[::2], interval * 2
-            self._context.channel.hold("during", "during-run", readings=readings)
+            self._context.channel.hold("during", MemoryDuringRun(readings))

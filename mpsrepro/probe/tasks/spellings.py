@@ -1,22 +1,17 @@
-"""The ways in which a person might reach an aten op, most usual first. They are guesses, to be tried.
-
-A spelling is {"function", "returns", "parameters", "gradient_from"}. A parameter is {"name", "source",
-"keyword", "written"}, with "default" if it has one; "source" lists the op's parameters that give its value.
-In its place there may be a constant "value", or "shape_from" for a tensor of which a backward op is told
-only the size. "choices" has the words that the function takes for the op's 0, 1 and 2.
-"gradient_from" is set where the op is the function's backward pass, and names the op's upstream gradient.
-"""
+"""The ways in which a person might reach an aten op, most usual first. They are guesses, to be tried."""
 
 from __future__ import annotations
 
 import inspect
 import re
-from typing import Any, Iterator
+from typing import Any, Iterator, NamedTuple
 
 import torch
 import torch.nn.functional as F
 
-from ..calls import Description, describe_constant, map_leaves
+from ..calls import describe_constant, map_leaves
+from ..protocol.op_names import parse_op
+from ..protocol.tasks import Parameter, Returns, Spelling
 
 _CONVOLUTIONS = [f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)]
 _PUBLIC_NAMES = {
@@ -58,52 +53,66 @@ _MODULES = {"linalg_": "linalg", "special_": "special", "fft_": "fft"}
 _BACKWARD = re.compile(r"_backward(_data)?$")
 
 
-def spellings_of(op: Any) -> list[Description]:
-    packet = op._schema.name.partition("::")[2]
-    own = _signature(op._schema)
+class _Signature(NamedTuple):
+    returns: Returns
+    parameters: list[Parameter]
+
+    def spelt(self, function: str, gradient_from: str | None = None) -> Spelling:
+        return Spelling(
+            function=function, returns=self.returns, parameters=self.parameters, gradient_from=gradient_from
+        )
+
+
+def spellings_of(op: Any) -> list[Spelling]:
+    name, own = parse_op(str(op)), _signature(op._schema)
     found = []
-    if op._schema.name.startswith("aten::"):
-        upstream = _upstream(own) if _BACKWARD.search(packet) else None
-        forward = _BACKWARD.sub("", packet)
+    if name.namespace == "aten":
+        upstream = _upstream(own) if _BACKWARD.search(name.packet) else None
+        forward = _BACKWARD.sub("", name.packet)
         for function, signature in _public_functions(forward):
-            bound = _bind(function, signature["parameters"], own["parameters"], upstream, _implied(forward))
+            bound = _bind(function, signature.parameters, own.parameters, upstream, _implied(forward))
             if bound is not None:
-                found.append(
-                    {**signature, "function": function, "parameters": bound, "gradient_from": upstream}
-                )
-        if packet == "index":
-            found.append({**own, "function": "[]"})
-    raw = f"torch.ops.{op}"
-    return [*found, {**own, "function": raw.rpartition(".")[0]}, {**own, "function": raw}]
+                found.append(signature._replace(parameters=bound).spelt(function, upstream))
+        if name.packet == "index":
+            found.append(own.spelt("[]"))
+    return [*found, own.spelt(f"torch.ops.{name.namespace}.{name.packet}"), own.spelt(f"torch.ops.{op}")]
 
 
-def _signature(schema: Any) -> Description:
+def _signature(schema: Any) -> _Signature:
     kinds = [str(result.type) for result in schema.returns]
-    returns = "tensors" if len(kinds) > 1 or kinds == ["List[Tensor]"] else "number" if kinds else "nothing"
-    return {
-        "returns": "tensor" if kinds == ["Tensor"] else returns,
-        "parameters": [_parameter(argument) for argument in schema.arguments],
-    }
+    returns: Returns = (
+        "tensors" if len(kinds) > 1 or kinds == ["List[Tensor]"] else "number" if kinds else "nothing"
+    )
+    return _Signature(
+        "tensor" if kinds == ["Tensor"] else returns, list(map(_schema_parameter, schema.arguments))
+    )
 
 
-def _parameter(argument: Any) -> Description:
-    parameter = {
-        "name": argument.name,
-        "source": [argument.name],
-        "keyword": argument.kwarg_only,
-        "written": argument.alias_info is not None and argument.alias_info.is_write,
-        "is_tensor": str(argument.type) == "Tensor",
-    }
-    if argument.has_default_value():
-        parameter["default"] = map_leaves(describe_constant, argument.default_value)
-    return parameter
+def _parameter(
+    name: str, *, keyword: bool = False, written: bool = False, is_tensor: bool = False
+) -> Parameter:
+    return Parameter(name=name, source=[name], keyword=keyword, written=written, is_tensor=is_tensor)
 
 
-def _upstream(signature: Description) -> str | None:
-    return next((each["name"] for each in signature["parameters"] if each["name"].startswith("grad")), None)
+def _with_default(parameter: Parameter, default: Any) -> Parameter:
+    return {**parameter, "default": map_leaves(describe_constant, default)}
 
 
-def _public_functions(packet: str) -> Iterator[tuple[str, Description]]:
+def _schema_parameter(argument: Any) -> Parameter:
+    parameter = _parameter(
+        argument.name,
+        keyword=argument.kwarg_only,
+        written=argument.alias_info is not None and argument.alias_info.is_write,
+        is_tensor=str(argument.type) == "Tensor",
+    )
+    return _with_default(parameter, argument.default_value) if argument.has_default_value() else parameter
+
+
+def _upstream(signature: _Signature) -> str | None:
+    return next((each["name"] for each in signature.parameters if each["name"].startswith("grad")), None)
+
+
+def _public_functions(packet: str) -> Iterator[tuple[str, _Signature]]:
     renamed = [names for pattern, names in _PUBLIC_NAMES.items() if re.fullmatch(pattern, packet)]
     plain = re.sub(r"^(_(?!_)|native_)|_(with_indices|forward|ex)$", "", packet)
     for name in dict.fromkeys([*(renamed[0] if renamed else []), plain, packet]):
@@ -128,15 +137,17 @@ def _homes(name: str) -> Iterator[tuple[str, Any]]:
             yield function, getattr(owner, attribute)
 
 
-def _signatures(name: str, function: Any) -> Iterator[Description]:
+def _signatures(name: str, function: Any) -> Iterator[_Signature]:
     if name == "to":
-        keywords = [_optional(each) for each in ("device", "dtype", "memory_format")]
-        keywords.append({**_optional("non_blocking"), "default": False})
-        yield {"returns": "tensor", "parameters": [{"name": "self", "keyword": False}, *keywords]}
+        defaults = {"device": None, "dtype": None, "memory_format": None, "non_blocking": False}
+        optional = [
+            _with_default(_parameter(each, keyword=each != "device"), defaults[each]) for each in defaults
+        ]
+        yield _Signature("tensor", [_parameter("self"), *optional])
     elif inspect.isfunction(function) and function.__module__ == F.__name__:
         parameters = inspect.signature(function).parameters.values()
         if all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters):
-            yield {"returns": "tensor", "parameters": [_python_parameter(each) for each in parameters]}
+            yield _Signature("tensor", [_python_parameter(each) for each in parameters])
         else:  # as `max_pool2d`, which chooses between two functions
             yield from _signatures(name, None)
     else:
@@ -145,22 +156,16 @@ def _signatures(name: str, function: Any) -> Iterator[Description]:
                 yield _with_one_out(_signature(schema))
 
 
-def _optional(name: str) -> Description:
-    return {"name": name, "keyword": name != "device", "default": None}
+def _python_parameter(parameter: inspect.Parameter) -> Parameter:
+    described = _parameter(parameter.name, is_tensor=parameter.name == "input")
+    return described if parameter.default is parameter.empty else _with_default(described, parameter.default)
 
 
-def _python_parameter(parameter: inspect.Parameter) -> Description:
-    described = {"name": parameter.name, "keyword": False, "is_tensor": parameter.name == "input"}
-    if parameter.default is not parameter.empty:
-        described["default"] = map_leaves(describe_constant, parameter.default)
-    return described
-
-
-def _with_one_out(signature: Description) -> Description:
+def _with_one_out(signature: _Signature) -> _Signature:
     """Python takes all of an op's outputs as `out=`."""
-    outs = [each for each in signature["parameters"] if each["keyword"] and each["written"]]
-    rest = [each for each in signature["parameters"] if each not in outs]
-    return {**signature, "parameters": [*rest, {"name": "out", "keyword": True}] if outs else rest}
+    outs = [each for each in signature.parameters if each["keyword"] and each["written"]]
+    rest = [each for each in signature.parameters if each not in outs]
+    return signature._replace(parameters=[*rest, _parameter("out", keyword=True)] if outs else rest)
 
 
 def _implied(packet: str) -> dict[str, Any]:
@@ -173,11 +178,11 @@ def _implied(packet: str) -> dict[str, Any]:
 
 def _bind(
     function: str,
-    wanted: list[Description],
-    own: list[Description],
+    wanted: list[Parameter],
+    own: list[Parameter],
     upstream: str | None,
     implied: dict[str, Any],
-) -> list[Description] | None:
+) -> list[Parameter] | None:
     """None if a parameter that is required has no source, or if a tensor that is written has no place."""
     offered = {each["name"]: each for each in own}
     outs = [each["name"] for each in own if each["keyword"] and each["written"] and not upstream]
@@ -186,12 +191,13 @@ def _bind(
     sizes = [name for name in _SIZES_OF_INPUT if upstream and name in offered]
     bound = []
     for index, parameter in enumerate(wanted):
-        name: str = parameter["name"]
+        name = parameter["name"]
         names = [name, _SYNONYMS.get(name, name), _OWN_SYNONYMS.get(function, {}).get(name, name)]
-        if index == 0 and parameter.get("is_tensor"):
+        if index == 0 and parameter["is_tensor"]:
             names += spare
-        source: list[str] = outs if name == "out" else [each for each in names if each in offered][:1]
-        entry = {**parameter, "source": source, "written": any(offered[each]["written"] for each in source)}
+        source = outs if name == "out" else [each for each in names if each in offered][:1]
+        written = any(offered[each]["written"] for each in source)
+        entry: Parameter = {**parameter, "source": source, "written": written}
         if source and isinstance(parameter.get("default"), str):
             entry["choices"] = _CHOICES.get(source[0], [])
         elif not source and name in implied:

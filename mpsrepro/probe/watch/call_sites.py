@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from typing import Any, Dict
+from typing import Any
 
 import torch
 
-from ..context import PROBE_FOLDER, Context
-
-Place = Dict[str, Any]
+from ..context import Context
+from ..protocol.events import FrameData, Place
+from ..protocol.request import PROBE_FOLDER
 
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 _OURS, _TORCH, _LIBRARY, _USER, _REPRO = range(5)
@@ -28,7 +28,8 @@ class Places:
 
         A whole stack for every op would cost more than most ops do.
         """
-        found, reached = [], _OURS
+        found: list[FrameData] = []
+        reached = _OURS
         frame: Any = sys._getframe(1)
         while frame is not None and reached < _REPRO:
             code = frame.f_code

@@ -16,11 +16,12 @@ from typing import Any, Callable, Iterator
 import torch
 
 from ..calls import describe_call, is_plain, leaves, map_leaves, tensors_in
-from ..compare.finding import Finding, finding, wrong_values
+from ..compare.finding import finding, wrong_values
 from ..compare.memory import on_host
 from ..compare.reference import keeping_random_state, nudge
 from ..compare.results import NotCompared
 from ..compare.tolerance import Precision, beyond_float64, beyond_rounding, is_inexact
+from ..protocol.events import FindingData
 from .mode import Mode
 from .sampling import FIRST_CALLS
 
@@ -134,7 +135,7 @@ class _Graph:
             raise NotCompared("draws other random numbers than eager mode")
         return [*leaves(returned), *tensors_in(args)]
 
-    def _judge(self, results: list[Any], expected: list[Any], args: Any) -> Finding | None:
+    def _judge(self, results: list[Any], expected: list[Any], args: Any) -> FindingData | None:
         for index, (ours, theirs) in enumerate(zip(results, expected)):
             if not isinstance(ours, torch.Tensor) or not is_plain(ours):
                 continue

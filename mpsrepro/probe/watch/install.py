@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Callable
 
 from ..context import Context
+from ..protocol.events import WatchUnavailable
+from ..protocol.tasks import RunRepro
 
 
 def preload() -> None:
@@ -15,12 +17,13 @@ def preload() -> None:
 def install(context: Context) -> Callable[[], None]:
     """Returns what to call at the end."""
     if not can_watch():
-        context.channel.send("watch-unavailable")
+        context.channel.send(WatchUnavailable())
         return lambda: None
     from .hooks import watch_with
     from .watcher import Watcher
 
-    return watch_with(Watcher(context))
+    task = context.request.task
+    return watch_with(Watcher(context, listen=isinstance(task, RunRepro) and task.listen))
 
 
 def can_watch() -> bool:

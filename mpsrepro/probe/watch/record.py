@@ -1,6 +1,6 @@
 """What the watched run tells the controller: written as it happens, since any op may kill the process.
 
-The slot `watch-state` says what the process is doing: running an op (with its description), comparing,
+The slot `watch` says what the process is doing: running an op (with its description), comparing,
 or, when empty, the program's own work. The running op's inputs are in a file beside it.
 """
 
@@ -10,15 +10,16 @@ import collections
 import contextlib
 import os
 import time
-from typing import Any
 
 import torch
 
-from ..calls import Description, memory_of
-from ..compare.finding import Finding, describe_error
+from ..calls import memory_of
+from ..compare.finding import describe_error
 from ..compare.memory import HELD_BYTES, SMALL_BYTES, Window, span
+from ..protocol import events
+from ..protocol.calls import CallDescription, Piece
 from ..protocol.channel import Channel
-from .call_sites import Place
+from ..protocol.events import FindingData, Place, Site
 
 MOST_FINDINGS = 20
 FINDINGS_WITH_VALUES = 3
@@ -40,37 +41,39 @@ class Record:
         self._said: set[tuple[str, ...]] = set()
         self._findings: set[tuple[str, str]] = set()
         self._early: collections.Counter[str] = collections.Counter()
-        self._recent: collections.deque[tuple[int, Description]] = collections.deque(maxlen=RECENT_CALLS)
-        self._site: dict[str, Any] = {}
+        self._recent: collections.deque[tuple[int, CallDescription]] = collections.deque(maxlen=RECENT_CALLS)
+        self._site: Site
         self._number = 0
-        self._counts = {"compared": 0, "compared_beside": 0, "sampled_out": 0}
+        self._counts = events.WatchCounts()
         self._hold_counts()
 
     def comparing(self) -> None:
-        self._channel.hold("watch", "watch-state", began=self._began)
+        self._channel.hold("watch", events.WatchState(self._began, None))
 
     def back_in_program(self) -> None:
         self._channel.release("watch")
 
     def compared(self, is_under_test: bool = True) -> None:
-        self._counts["compared" if is_under_test else "compared_beside"] += 1
+        self._counts.compared += is_under_test
+        self._counts.compared_beside += not is_under_test
         self._hold_counts()
 
     def sampled_out(self) -> None:
-        self._counts["sampled_out"] += 1
+        self._counts.sampled_out += 1
 
     def _hold_counts(self) -> None:
-        self._channel.hold("counts", "watch-counts", **self._counts)
+        self._channel.hold("counts", self._counts)
 
     def about_to_run(
-        self, call: Description, place: Place, pieces: list[Window | None], is_new: bool
+        self, call: CallDescription, place: Place, pieces: list[Window | None], is_new: bool
     ) -> None:
         """`pieces` has what is to be saved of each of the call's storages."""
-        if self._site:
+        if self._number:
             self._recent.append((self._site["number"], self._site["call"]))
         self._number += 1
         node = _current_autograd_node()
         self._site = {
+            "pid": os.getpid(),
             "number": self._number,
             "time": time.time(),
             "call": call,
@@ -78,6 +81,7 @@ class Record:
             "backward_of": node and node.name(),
             "saved": self._save(pieces),
             "file": self._values,
+            "recent": [],
         }
         if (
             is_new
@@ -85,41 +89,39 @@ class Record:
             and sum(self._early.values()) < EARLY_CALLS
         ):
             self._early[call["op"]] += 1
-            self._channel.send("early-call", number=self._number, call=call)
-        self._channel.hold("watch", "watch-state", began=self._began, site=self._site)
+            self._channel.send(events.EarlyCall(os.getpid(), self._number, call))
+        self._channel.hold("watch", events.WatchState(self._began, self._site))
 
     def save_late(self, pieces: list[Window | None]) -> None:
         """For a call that was not sampled, and has turned out to matter."""
         self._site["saved"] = self._save(pieces)
 
-    def found(self, finding: Finding) -> None:
+    def found(self, finding: FindingData) -> None:
         key = (self._site["call"]["op"], finding["kind"])
         if key in self._findings or len(self._findings) >= MOST_FINDINGS:
             return
         self._findings.add(key)
         name = str(len(self._findings)) if len(self._findings) <= FINDINGS_WITH_VALUES else None
-        self._channel.send("finding", finding=finding, site=self._kept_site(name))
+        self._channel.send(events.OpFound(self._kept_site(name), finding))
 
     def raised(self, error: Exception) -> None:
-        """The latest exception of any op: it may be the one that ends the program."""
-        self._channel.hold("raised", "op-raised", site=self._kept_site("raised"), **describe_error(error))
+        self._channel.hold("raised", events.OpRaised(self._kept_site("raised"), *describe_error(error)))
 
     def wrote(self, text: str) -> None:
         if self._is_news("wrote", self._site["call"]["op"], text[:40]):
-            self._channel.send("op-wrote", text=text, site=self._kept_site("wrote" + str(len(self._said))))
+            self._channel.send(events.OpWrote(self._kept_site(f"wrote{len(self._said)}"), text))
 
     def made_non_finite(self, cpu_does_too: bool | None) -> None:
         if self._is_news("non-finite"):
-            self._channel.send("non-finite", cpu_does_too=cpu_does_too, site=self._site)
+            self._channel.send(events.OpMadeNonFinite(self._site, cpu_does_too))
 
     def not_compared(self, op: str, reason: str) -> None:
         if self._is_news(op, reason.partition("(")[0]):
-            self._channel.send("not-compared", op=op, reason=reason)
+            self._channel.send(events.OpNotCompared(op, reason))
 
     def unrepeatable(self, reason: str) -> None:
-        """Two runs of this program need not print the same."""
         if self._is_news("unrepeatable"):
-            self._channel.send("unrepeatable", reason=reason)
+            self._channel.send(events.Unrepeatable(reason))
 
     def finish(self) -> None:
         self._hold_counts()
@@ -132,17 +134,17 @@ class Record:
         self._said.add(key)
         return True
 
-    def _kept_site(self, name: str | None) -> dict[str, Any]:
+    def _kept_site(self, name: str | None) -> Site:
         """The present call with its history, and its values put where the next op will not overwrite them."""
         site = self._site
         if name is not None and site["file"] == self._values and any(site["saved"]):
             site["file"] = f"{self._values}-{name}"
             os.replace(self._channel.attachment(self._values), self._channel.attachment(site["file"]))
-        saved = site["saved"] if site["file"] != self._values else [None] * len(site["saved"])
+        saved = [piece if site["file"] != self._values else None for piece in site["saved"]]
         return {**site, "saved": saved, "recent": list(self._recent)}
 
-    def _save(self, pieces: list[Window | None]) -> list[Description | None]:
-        saved: list[Description | None] = [None] * len(pieces)
+    def _save(self, pieces: list[Window | None]) -> list[Piece | None]:
+        saved: list[Piece | None] = [None] * len(pieces)
         if not any(pieces):
             return saved
         # A full disk loses the values, not the run.

@@ -34,10 +34,11 @@ class _Printing(threading.local):
 
 
 class Watcher:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, *, listen: bool = False) -> None:
         self._context = context
+        self._listens = listen
         self._first_seed = torch.initial_seed()
-        self.override = Override(context.options.get("rtol"), context.options.get("atol"))
+        self.override = Override(context.request.rtol, context.request.atol)
         self.places = Places(context)
         self.random_calls = 0
         self.printing = _Printing()
@@ -85,7 +86,7 @@ class Watcher:
         was_finite = is_compared and inputs is None and _look_finite(call.written)
         description = describe_call(call.op, call.args, call.kwargs)
         self.record.about_to_run(description, self.places.here(), _pieces(call, inputs), is_new=not seen)
-        with self._listening() if self._context.payload.get("listen") else contextlib.nullcontext():
+        with self._listening() if self._listens else contextlib.nullcontext():
             ran = check.run_on_device(call)
         if inputs is None and is_compared and ran.error is None:
             inputs = self._second_thoughts(call, ran, was_finite)
@@ -122,7 +123,9 @@ class Watcher:
         if judged.finding is not None:
             self.record.found(judged.finding)
         if judged.makes_non_finite:
-            self.record.made_non_finite(cpu_does_too=not (judged.finding or {}).get("non_finite"))
+            self.record.made_non_finite(
+                cpu_does_too=not (judged.finding and judged.finding.get("non_finite"))
+            )
         if ran.error is not None:
             self.record.raised(ran.error)
         elif judged.not_compared is not None:

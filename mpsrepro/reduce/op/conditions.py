@@ -15,7 +15,7 @@ from mpsrepro.opcall.spelling import name_operands
 from mpsrepro.opcall.values import literal
 from mpsrepro.probe.protocol.layouts import contiguous
 from mpsrepro.reduce.op import shapes, simplify
-from mpsrepro.reduce.op.oracle import Oracle, Result
+from mpsrepro.reduce.op.oracle import OpOracle, Tried
 from mpsrepro.reduce.result import Condition
 
 _FLOATS = ("float32", "float16", "bfloat16")
@@ -38,14 +38,14 @@ _ROUNDING = 0.1
 Variation = Callable[[Script], Script]
 
 
-def find_conditions(oracle: Oracle, script: Script) -> tuple[Condition, ...]:
+def find_conditions(oracle: OpOracle, script: Script) -> tuple[Condition, ...]:
     experiment = _Experiment(oracle, script)
     finders = (_dtypes, _layouts, _aliasing, _sizes, _empty, _broadcast, _rank, _values, _arguments, _history)
     return tuple(condition for find in finders for condition in find(experiment, script))
 
 
 class _Experiment:
-    def __init__(self, oracle: Oracle, script: Script) -> None:
+    def __init__(self, oracle: OpOracle, script: Script) -> None:
         self.oracle, self._script = oracle, script
         pairs = shapes.places_by_length(script).get(2, [])
         roomy = shapes.resized(simplify.filled(script, "ones"), pairs, _ROOMY_LENGTH)
@@ -54,19 +54,19 @@ class _Experiment:
             *(simplify.filled(roomy, fill) for fill in ("arange", "rand")),
         ]
 
-    def vary(self, variations: Sequence[Variation]) -> list[Result]:
+    def vary(self, variations: Sequence[Variation]) -> list[Tried]:
         """A few tiny values can hide a wrong result by chance, so a pass must hold for others too."""
         results = self.oracle.results([vary(self._script) for vary in variations])
-        doubted = [index for index, result in enumerate(results) if result == "passes"]
-        if self.oracle.failure.verdict == "mismatch":
+        doubted = [index for index, result in enumerate(results) if result == "absent"]
+        if self.oracle.failure.outcome.verdict == "mismatch":
             checks = list(product(doubted, self._witnesses))
             again = self.oracle.results([variations[index](witness) for index, witness in checks])
             for (index, _), result in zip(checks, again, strict=True):
-                results[index] = "fails" if result == "fails" else results[index]
+                results[index] = "shown" if result == "shown" else results[index]
         return results
 
     def passes(self, *variations: Variation) -> bool:
-        return all(result == "passes" for result in self.vary(variations))
+        return all(result == "absent" for result in self.vary(variations))
 
 
 def _dtypes(experiment: _Experiment, script: Script) -> Iterator[Condition]:
@@ -84,9 +84,9 @@ def _dtypes(experiment: _Experiment, script: Script) -> Iterator[Condition]:
     for dtype in present:
         others = [other for other in _DTYPES if other != dtype and _can_hold(script, dtype, other)]
         results = dict(zip(others, experiment.vary([changed(dtype, other) for other in others]), strict=True))
-        passes = tuple(other for other in others if results[other] == "passes")
-        fails = (dtype, *(other for other in others if results[other] == "fails"))
-        is_index = len(present) > 1 and results.get("float32") == "other"
+        passes = tuple(other for other in others if results[other] == "absent")
+        fails = (dtype, *(other for other in others if results[other] == "shown"))
+        is_index = len(present) > 1 and results.get("float32") == "unclear"
         if set(passes) - {"bool"} and not is_index:  # many ops mean something else by a mask
             needs, shown = _dtype_words(fails, passes)
             if len(present) > 1:
@@ -95,10 +95,10 @@ def _dtypes(experiment: _Experiment, script: Script) -> Iterator[Condition]:
             yield Condition(axis="dtype", needs=needs, otherwise=otherwise, fails=fails, passes=passes)
 
 
-def _is_mixing(script: Script, in_one_dtype: list[Result]) -> bool:
+def _is_mixing(script: Script, in_one_dtype: list[Tried]) -> bool:
     """`hypot` takes an integer only beside a float. Elsewhere integers are indices, and bools a mask."""
     promotes = script.calls[-1].is_pointwise and all(operand.dtype != "bool" for operand in script.operands)
-    return set(in_one_dtype) == {"passes"} or (promotes and set(in_one_dtype) == {"passes", "other"})
+    return set(in_one_dtype) == {"absent"} or (promotes and set(in_one_dtype) == {"absent", "unclear"})
 
 
 def _can_hold(script: Script, old: str, new: str) -> bool:
@@ -128,7 +128,7 @@ def _layouts(experiment: _Experiment, script: Script) -> Iterator[Condition]:
     alone = [each for each in script.operands if sharers[each.storage] == 1]
     odd = [each for each in alone if each.bits or each.view != contiguous(each.view.shape)]
     results = experiment.vary([partial(_made_contiguous, key=each.key) for each in odd])
-    needed = [each for each, result in zip(odd, results, strict=True) if result == "passes"]
+    needed = [each for each, result in zip(odd, results, strict=True) if result == "absent"]
     if needed:
         needs = listed([_layout_words(each) + _in(script, each) for each in needed], "and")
         traits = tuple(dict.fromkeys(trait for each in needed for trait in each.view.traits))
@@ -193,8 +193,8 @@ def _edges(experiment: _Experiment, script: Script) -> Iterator[Condition]:
             continue
         lengths = [length - 1, length + 1, 2 * length] if can_grow else [length - 1]
         below, *above = experiment.oracle.results([shapes.resized(script, places, each) for each in lengths])
-        if below == "passes":
-            is_threshold = above == ["fails", "fails"]
+        if below == "absent":
+            is_threshold = above == ["shown", "shown"]
             yield Condition(
                 axis="size",
                 needs=f"a size of {'at least ' * is_threshold}{length:,}",
@@ -246,7 +246,7 @@ def _rank(experiment: _Experiment, script: Script) -> Iterator[Condition]:
         and all(len(operand.view.shape) < rank for operand in each.operands)
     ]
     results = experiment.oracle.results(lower) if rank > 2 else []
-    if "passes" in results and "fails" not in results:
+    if "absent" in results and "shown" not in results:
         yield Condition(axis="rank", needs=f"{rank} dimensions", otherwise=f"with {rank - 1} dimensions")
 
 
@@ -257,7 +257,7 @@ def _values(experiment: _Experiment, script: Script) -> Iterator[Condition]:
         if operand.fill == "data" or (operand.is_inexact and operand.fill in _FILL_WORDS and not is_plain):
             variants = [simplify.filled(script, fill, operand.storage) for fill in ("randn", "rand")]
             results = experiment.oracle.results(variants)
-            if "passes" in results and "fails" not in results:
+            if "absent" in results and "shown" not in results:
                 needs = _FILL_WORDS[operand.fill] + _in(script, operand)
                 yield Condition(axis="values", needs=needs, otherwise="with random values")
 

@@ -1,42 +1,41 @@
 """An op that leaks, in a loop of its own. Each try takes seconds of measuring, so there are only three."""
 
-from msgspec import structs
-
-from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.outcome import SavedCall
 from mpsrepro.data.repro import Header, Repro
-from mpsrepro.failure.same import same_failure
-from mpsrepro.opcall.reader import FailingCall
+from mpsrepro.failure.failure import Failure
 from mpsrepro.opcall.script import Script
 from mpsrepro.opcall.writer import write_script
-from mpsrepro.reduce.lab import Lab
 from mpsrepro.reduce.op import shapes, simplify
-from mpsrepro.reduce.op.oracle import Oracle
+from mpsrepro.reduce.op.oracle import OpOracle
 from mpsrepro.reduce.op.starts import call_reader
 from mpsrepro.reduce.result import LEAK_NOTE, NAME, Reduction
+from mpsrepro.session.session import Tester
+from mpsrepro.targets.header import with_header
 
-_HEADER = "# /// script\n# [tool.mpsrepro]\n# leak = true\n# ///\n"
+_HEADER = Header(leak=True)
 _REPEATS = 100
 
 
-def reduce_leak(lab: Lab, evidence: FailingCall, failure: Outcome) -> Reduction | None:
-    oracle = Oracle(lab, failure, None)
-    calls = call_reader(lab, evidence).spellings(evidence.call)
-    as_called = [Script(device=evidence.device, calls=(call,)) for call in calls]
+def reduce_leak(tester: Tester, saved: SavedCall, failure: Failure) -> Reduction | None:
+    oracle = OpOracle(tester, failure, None)
+    calls = call_reader(tester, saved).spellings(saved.call)
+    as_called = [Script(device=saved.device, calls=(call,)) for call in calls]
     plain = list(map(_plain, as_called))
     for scripts in ([shapes.capped(script, 2) for script in plain], plain, as_called):
         sound = [
             script
             for script, result in zip(scripts, oracle.results(scripts), strict=True)
-            if result == "passes"
+            if result == "absent"
         ]
         if not sound:
             continue
-        lab.say(f"measuring {sound[0].calls[0].op} alone")
-        source = _HEADER + write_script(sound[0].but(repeats=_REPEATS)).source
-        repro = Repro(name=NAME, source=source, header=Header(leak=True))
-        outcome = lab.run(lab.trial(repro, device=evidence.device, watch="off"))
-        if outcome.op and same_failure(failure, outcome, same_source=False):
-            outcome = structs.replace(outcome, events=(), files={})
+        tester.say(f"measuring {sound[0].calls[0].op} alone")
+        source = with_header(write_script(sound[0].but(repeats=_REPEATS)).source, _HEADER)
+        outcome = tester.with_options(device=saved.device, watch="off").run(
+            Repro(name=NAME, source=source, header=_HEADER)
+        )
+        if outcome.op and failure.judge_other(outcome) == "shown":
+            outcome = outcome.without_saved_call()
             return Reduction(script=source, outcome=outcome, method="op", notes=(LEAK_NOTE,))
     return None
 

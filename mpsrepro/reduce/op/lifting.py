@@ -5,24 +5,29 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.outcome import Outcome, SavedCall
 from mpsrepro.data.repro import Repro
+from mpsrepro.failure.failure import Failure
 from mpsrepro.failure.same import same_failure
-from mpsrepro.opcall.reader import FailingCall
 from mpsrepro.opcall.script import Script
-from mpsrepro.opcall.writer import write_script, write_test_body
-from mpsrepro.reduce.lab import Lab
+from mpsrepro.opcall.writer import write_pasteable, write_script, write_test_body
 from mpsrepro.reduce.op.conditions import find_conditions
 from mpsrepro.reduce.op.leaking import reduce_leak
-from mpsrepro.reduce.op.oracle import Oracle
+from mpsrepro.reduce.op.oracle import OpOracle
 from mpsrepro.reduce.op.shrink import shrink
-from mpsrepro.reduce.op.starts import REPEATS, find_start
-from mpsrepro.reduce.result import NAME, Reduction
-from mpsrepro.trial.verdict.watched import found_by_watching
+from mpsrepro.reduce.op.starts import REPEATS, call_reader, find_start
+from mpsrepro.reduce.result import NAME, BestSoFar, Reduction
+from mpsrepro.session.session import Tester
 
 _CONFIRMATIONS = 4
 _CONFIRMED_HANG_SECONDS = 20.0
 _UNCONFIRMED = "It failed among other candidates, and was not yet run in a process of its own."
+
+
+class Lifted(NamedTuple):
+    reduction: Reduction
+    script: Script | None
+    """What its text was written from. None for a leak, whose script checks nothing."""
 
 
 class _Confirmation(NamedTuple):
@@ -31,90 +36,117 @@ class _Confirmation(NamedTuple):
     is_flaky: bool
 
 
-def lift_call(lab: Lab, evidence: FailingCall, failure: Outcome) -> Reduction | None:
-    """The op as the program called it, unshrunk. None if it does not fail so outside the program."""
-    if failure.verdict == "leak":
-        return reduce_leak(lab, evidence, failure)
-    for oracle, script in _starts(lab, evidence, failure):
+def lift_op(tester: Tester, failure: Failure) -> Lifted | None:
+    """The op with the program's own sizes and values. None if it does not fail so outside the program.
+
+    The script needs only torch, and no watching, so it can stand for the program on any build.
+    """
+    saved = failure.outcome.saved_call
+    if saved is None:
+        return None
+    if failure.outcome.verdict == "leak":
+        reduction = reduce_leak(tester, saved, failure)
+        return Lifted(reduction, None) if reduction else None
+    for oracle, script in _starts(tester, saved, failure):
         if outcome := _confirm(oracle, script).outcome:
-            return _reduction(script, outcome)
+            return Lifted(_reduction(script, outcome), script)
     return None
 
 
-def reduce_call(lab: Lab, evidence: FailingCall, failure: Outcome) -> Reduction | None:
-    """None if the op does not fail so outside the program."""
-    if failure.verdict == "leak":
-        return reduce_leak(lab, evidence, failure)
+def reduce_op(tester: Tester, failure: Failure, best: BestSoFar | None = None) -> Reduction | None:
+    """The op, shrunk. None if none was saved, or if it does not fail so outside the program."""
+    saved, best = failure.outcome.saved_call, best or BestSoFar()
+    if saved is None:
+        return None
+    if failure.outcome.verdict == "leak":
+        return reduce_leak(tester, saved, failure)
     unshrunk = None
-    for oracle, first in _starts(lab, evidence, failure):
+    for oracle, first in _starts(tester, saved, failure):
         for repeats in (first.repeats, *(each for each in REPEATS if each > first.repeats)):
             unshrunk = oracle, first.but(repeats=repeats)
-            script = _shrunk(*unshrunk)
+            script = _shrunk(*unshrunk, best)
             outcome, is_flaky = _confirm(oracle, script)
             if outcome:
-                return _explained(oracle, script, outcome)
+                best.reduction = _reduction(script, outcome)
+                tester.say("finding the conditions that matter")
+                return structs.replace(best.reduction, conditions=find_conditions(oracle, script))
             if not is_flaky:
                 break
-    lab.best = None
+    best.reduction = None
     if unshrunk and (outcome := _confirm(*unshrunk).outcome):
-        lab.best = _reduction(unshrunk[1], outcome, "Smaller versions did not fail reliably.")
-    return lab.best
+        best.reduction = _reduction(unshrunk[1], outcome, "Smaller versions did not fail reliably.")
+    return best.reduction
 
 
-def _starts(lab: Lab, evidence: FailingCall, failure: Outcome) -> Iterator[tuple[Oracle, Script]]:
+def lift_missing_refusal(tester: Tester, failure: Failure) -> Reduction | None:
+    """For an in-place op that should have refused. Shrinking it would need a call that the CPU takes."""
+    saved = failure.outcome.saved_call
+    if saved is None:
+        return None
+    for call in call_reader(tester, saved).spellings(saved.call):
+        source = write_script(Script(device=saved.device, calls=(call,), check="refuses")).source
+        outcome = tester.with_options(watch="off").run(Repro(name=NAME, source=source))
+        if outcome.verdict == "mismatch":
+            return Reduction(
+                script=source, outcome=structs.replace(outcome, op=failure.outcome.op), method="op"
+            )
+    return None
+
+
+def _starts(tester: Tester, saved: SavedCall, failure: Failure) -> Iterator[tuple[OpOracle, Script]]:
     """The second is for when it was another candidate in the same process that made one fail."""
-    if start := find_start(lab, evidence, failure):
+    if start := find_start(tester, saved, failure):
         yield start
-        if not start[0].isolated and (start := find_start(lab, evidence, failure, isolated=True)):
+        if not start[0].isolated and (start := find_start(tester, saved, failure, isolated=True)):
             yield start
 
 
-def _shrunk(oracle: Oracle, first: Script) -> Script:
+def _shrunk(oracle: OpOracle, first: Script, best: BestSoFar) -> Script:
     def first_failing(script: Script, candidates: list[Script]) -> Script | None:
         elements = sum(operand.size for operand in script.operands)
-        oracle.lab.say(f"shrinking {script.calls[-1].op}: {elements:,} elements")
-        oracle.lab.best = _reduction(script, _as_expected(oracle.failure), _UNCONFIRMED)
+        oracle.tester.say(f"shrinking {script.calls[-1].op}: {elements:,} elements")
+        best.reduction = _reduction(script, _shared_with(oracle.failure.outcome), _UNCONFIRMED)
         return oracle.first_failing(candidates, isolated=len(script.calls) > 1)
 
     return shrink(first, first_failing)
 
 
-def _as_expected(failure: Outcome) -> Outcome:
-    """What is known of a candidate that was seen to fail in the same way."""
+def _shared_with(failure: Outcome) -> Outcome:
+    """All that is known of a candidate that was seen to fail in the same way."""
     same = ("device", "build", "verdict", "signature", "signal", "family", "machine")
     op = failure.op and structs.replace(failure.op, inputs=())
     return Outcome(repro=NAME, op=op, failures=1, **{name: getattr(failure, name) for name in same})
 
 
-def _explained(oracle: Oracle, script: Script, outcome: Outcome) -> Reduction:
-    oracle.lab.best = reduction = _reduction(script, outcome)
-    oracle.lab.say("finding the conditions that matter")
-    return structs.replace(reduction, conditions=find_conditions(oracle, script))
-
-
-def _confirm(oracle: Oracle, script: Script) -> _Confirmation:
-    """Each run is untouched, as under plain `python`. The first is then repeated watched, to name the op."""
-    lab, failure, text = oracle.lab, oracle.failure, write_script(script)
-    lab.say("running the script afresh")
-    repro, runs, timeout = Repro(name=NAME, source=text.source, files=text.files), _CONFIRMATIONS, None
-    if failure.verdict == "timeout":
-        runs, timeout = 1, min(lab.options.timeout or _CONFIRMED_HANG_SECONDS, _CONFIRMED_HANG_SECONDS)
-    settings = {"device": script.device, "timeout": timeout or lab.options.timeout, "leak": False}
-    first, *others = lab.run_all(
-        lab.trial(repro, run, watch="off" if run else "second", **settings) for run in range(runs)
+def _confirm(oracle: OpOracle, script: Script) -> _Confirmation:
+    """Run the script as under plain `python`, a few times. The first is also watched, to name the op."""
+    tester, failure, text = oracle.tester, oracle.failure, write_script(script)
+    tester.say("running the script afresh")
+    repro, runs, timeout = (
+        Repro(name=NAME, source=text.source, files=text.files),
+        _CONFIRMATIONS,
+        tester.options.timeout,
     )
-    is_same = same_failure(failure, first, same_source=False) and not found_by_watching(first)
-    repeated = [(other.verdict, other.signature) == (first.verdict, first.signature) for other in others]
-    if is_same and all(repeated):
-        return _Confirmation(structs.replace(first, runs=runs, failures=runs, events=(), files={}), False)
-    return _Confirmation(None, len({outcome.failed for outcome in (first, *others)}) > 1)
+    if failure.outcome.verdict == "timeout":
+        runs, timeout = 1, min(timeout or _CONFIRMED_HANG_SECONDS, _CONFIRMED_HANG_SECONDS)
+    tester = tester.with_options(device=script.device, timeout=timeout, leak=False)
+    first, *others = tester.session.run(
+        tester.with_options(watch="off" if run else "second").trial(repro, run) for run in range(runs)
+    )
+    is_same = failure.judge_other(first) == "shown" and not first.found_by_watching
+    if is_same and all(same_failure(first, other) for other in others):
+        return _Confirmation(structs.replace(first.without_saved_call(), runs=runs, failures=runs), False)
+    failures = sum(outcome.failed for outcome in (first, *others))
+    return _Confirmation(None, is_flaky=0 < failures < runs)
 
 
 def _reduction(script: Script, outcome: Outcome, *notes: str) -> Reduction:
     text = write_script(script)
+    pasteable = write_pasteable(script) if text.files and _UNCONFIRMED not in notes else None
     return Reduction(
         script=text.source,
         files=text.files,
+        with_data_inside=pasteable.source if pasteable else None,
         outcome=outcome,
         method="op",
         test_body=write_test_body(script),

@@ -1,24 +1,28 @@
-"""Whether scripts fail as the original did. Many share a process, unless they could affect each other."""
+"""Whether scripts of one op fail as the original did. Many share a process, unless they could interfere."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import tee
 from typing import Literal, NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from mpsrepro.data.outcome import Op, Outcome
+from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Trial
-from mpsrepro.failure.same import same_failure
+from mpsrepro.data.trial import DEFAULT_TIMEOUT, Reply, Trial
+from mpsrepro.failure.failure import Failure, Seen
+from mpsrepro.failure.same import Symptom
 from mpsrepro.opcall.script import Script
 from mpsrepro.opcall.writer import write_script
+from mpsrepro.probe.protocol.events import FindingKind
 from mpsrepro.probe.protocol.layouts import contiguous
-from mpsrepro.reduce.lab import Lab
+from mpsrepro.probe.protocol.tasks import AboutItem, Candidate, CandidateTried, TryCandidates
 from mpsrepro.reduce.result import NAME
-from mpsrepro.signatures.recognise import describe_exception, recognise
-from mpsrepro.trial.verdict.watch_log import sent
+from mpsrepro.session.batches import NO_LIMIT, Batch, Died, run_batches
+from mpsrepro.session.session import Tester
+from mpsrepro.signatures.exceptions import describe_exception
+from mpsrepro.signatures.recognise import reported_by_device
 
-Result = Literal["fails", "passes", "wrong", "other"]
+Tried = Seen | Literal["wrong"]
 """`wrong` ran to its end, with a wrong result that it does not check."""
 Reference = Literal["cpu", "dense", None]
 """Where a script must pass: on the CPU, on the CPU with contiguous tensors, or nowhere."""
@@ -28,133 +32,130 @@ _MOST_IN_A_PROCESS = 400
 _MOST_ELEMENTS_IN_A_PROCESS = 1 << 26
 
 
-class _Candidate(NamedTuple):
+class _Written(NamedTuple):
     script: Script
     source: str
     files: dict[str, bytes]
 
 
-class _Tried(Struct):
-    index: int
-    op: str | None
-    finding: str | None
-    exception: str | None
-    error: str = ""
-    reference_failed: bool = False
-
-
-class _Trying(Struct):
-    index: int
-    phase: str
-    op: str | None
-    began: float
-
-
-class Oracle:
-    def __init__(self, lab: Lab, failure: Outcome, reference: Reference, *, isolated: bool = False) -> None:
-        self.lab, self.failure, self.reference = lab, failure, reference
-        self.finding = failure.findings[0].kind if failure.findings else None
+class OpOracle:
+    def __init__(
+        self, tester: Tester, failure: Failure, reference: Reference, *, isolated: bool = False
+    ) -> None:
+        self.tester, self.failure, self.reference = tester, failure, reference
+        findings = failure.outcome.findings
+        self.finding: FindingKind | None = findings[0].kind if findings else None
         # An error that is told only on standard error cannot be laid to one script of many.
-        said = recognise(failure.stderr) if failure.verdict == "error" else None
-        self.isolated = isolated or bool(said and said.device_error)
-        self._seconds = min(lab.options.timeout or _HANG_SECONDS, _HANG_SECONDS)
-        self._known: dict[tuple[str, bool], Result] = {}
+        self.isolated = isolated or reported_by_device(failure.outcome)
+        self._together: dict[str, Tried] = {}
+        self._alone: dict[str, Tried] = {}
 
     def first_failing(self, scripts: Iterable[Script], *, isolated: bool = False) -> Script | None:
         results = self._results(scripts, isolated or self.isolated, stop_early=True)
-        return next((script for script, result in results if result == "fails"), None)
+        return next((script for script, result in results if result == "shown"), None)
 
-    def results(self, scripts: Sequence[Script]) -> list[Result]:
+    def results(self, scripts: Sequence[Script]) -> list[Tried]:
         isolated = self.isolated or any(len(script.calls) > 1 for script in scripts)
-        found = {id(script): result for script, result in self._results(scripts, isolated, stop_early=False)}
-        return [found[id(script)] for script in scripts]
+        return [result for _, result in self._results(scripts, isolated, stop_early=False)]
 
     def _results(
         self, scripts: Iterable[Script], isolated: bool, stop_early: bool
-    ) -> Iterator[tuple[Script, Result]]:
-        candidates = (_Candidate(script, *structs.astuple(write_script(script))) for script in scripts)
-        if isolated:
-            yield from self._one_by_one(candidates)
-            return
-        for batch in _batches(candidates):
-            for position, candidate in enumerate(batch):
-                if (candidate.source, False) not in self._known:
-                    self._run_together(batch[position:], stop_early)
-                yield candidate.script, self._known[candidate.source, False]
+    ) -> Iterator[tuple[Script, Tried]]:
+        written = (_written(script) for script in scripts)
+        return self._one_by_one(written) if isolated else self._in_batches(written, stop_early)
 
-    def _run_together(self, batch: list[_Candidate], stop_early: bool) -> None:
-        """At least the first of them gets its result."""
-        unknown = list(
-            {each.source: each for each in batch if (each.source, False) not in self._known}.values()
-        )
-        outcome = self.lab.run(self._trial(unknown, stop_early))
-        self._known[unknown[0].source, False] = "other"
-        for index, result in self._read(outcome, unknown).items():
-            self._known[unknown[index].source, False] = result
+    def _in_batches(self, candidates: Iterable[_Written], stop_early: bool) -> Iterator[tuple[Script, Tried]]:
+        known = self._together
+        for group in _groups(candidates):
+            for position, candidate in enumerate(group):
+                if candidate.source not in known:
+                    unknown = {each.source: each for each in group[position:] if each.source not in known}
+                    batch = _Candidates(self, list(unknown.values()), known, stop_early)
+                    next(run_batches(self.tester.session, [batch]))
+                yield candidate.script, known[candidate.source]
 
-    def _one_by_one(self, candidates: Iterable[_Candidate]) -> Iterator[tuple[Script, Result]]:
-        submitted: set[str] = {source for source, isolated in self._known if isolated}
-
-        def trials(upcoming: Iterable[_Candidate]) -> Iterator[Trial]:
-            for candidate in upcoming:
-                if candidate.source not in submitted:
-                    submitted.add(candidate.source)
-                    yield self._trial([candidate], stop_early=False)
-
+    def _one_by_one(self, candidates: Iterable[_Written]) -> Iterator[tuple[Script, Tried]]:
+        known = self._alone
         ahead, behind = tee(candidates)
-        outcomes = self.lab.run_all(trials(ahead))
+        batches = (_Candidates(self, [each], known, False) for each in ahead if each.source not in known)
+        done = run_batches(self.tester.session, batches)
         for candidate in behind:
-            if (candidate.source, True) not in self._known:
-                self._known[candidate.source, True] = self._read(next(outcomes), [candidate]).get(0, "other")
-            yield candidate.script, self._known[candidate.source, True]
+            while candidate.source not in known:
+                next(done)
+            yield candidate.script, known[candidate.source]
 
-    def _trial(self, batch: Sequence[_Candidate], stop_early: bool) -> Trial:
-        files: dict[str, bytes] = {}
-        candidates = []
-        for script, source, data in batch:
-            reference = write_script(_on_reference(script, self.reference)) if self.reference else None
+
+class _Candidates(Batch[_Written]):
+    """Puts each script's result in `results`, by its source."""
+
+    def __init__(
+        self, oracle: OpOracle, items: list[_Written], results: dict[str, Tried], stop_early: bool
+    ) -> None:
+        super().__init__(items)
+        self._oracle, self._items, self._results, self._stop_early = oracle, items, results, stop_early
+
+    def trial(self) -> Trial:
+        oracle, files, candidates = self._oracle, dict[str, bytes](), []
+        for script, source, data in self.waiting:
+            reference = write_script(_on_reference(script, oracle.reference)) if oracle.reference else None
             files |= data | (reference.files if reference else {})
             candidates.append(
-                {"source": source, "reference": reference and reference.source, "op": script.calls[-1].op}
+                Candidate(
+                    source=source, reference=reference.source if reference else None, op=script.calls[-1].op
+                )
             )
-        timeout = self._seconds if self.failure.verdict == "timeout" else self.lab.options.timeout
-        trial = self.lab.trial(Repro(name=NAME, files=files), device=batch[0].script.device, timeout=timeout)
-        payload = {"candidates": candidates, "until": self.finding if stop_early else None}
-        return structs.replace(trial, kind="candidates", payload=payload)
+        seconds = oracle.tester.options.timeout or DEFAULT_TIMEOUT
+        if oracle.failure.outcome.verdict == "timeout":
+            seconds = min(seconds, _HANG_SECONDS)
+        task = TryCandidates(candidates, seconds, oracle.finding if self._stop_early else None)
+        tester = oracle.tester.with_options(device=self.waiting[0].script.device, timeout=NO_LIMIT)
+        return tester.trial(Repro(name=NAME, files=files), task=task)
 
-    def _read(self, outcome: Outcome, batch: Sequence[_Candidate]) -> dict[int, Result]:
-        results = {tried.index: self._judge(tried) for tried in sent(outcome, "tried", _Tried)}
-        for trying in sent(outcome, "trying", _Trying):
-            was_short_of_time = outcome.verdict == "timeout" and trying.began > self._seconds / 2
-            if trying.index not in results and not was_short_of_time:
-                results[trying.index] = self._compare(outcome, trying.op)
-        if len(batch) == 1 and outcome.verdict == "error" and self.isolated:
-            is_valid = not any(tried.reference_failed for tried in sent(outcome, "tried", _Tried))
-            results[0] = self._compare(outcome, batch[0].script.calls[-1].op if is_valid else None)
-        return results
+    def finished(self, item: _Written, events: list[AboutItem]) -> None:
+        (tried,) = (event for event in events if isinstance(event, CandidateTried))
+        self._results[item.source] = self._judge(tried)
 
-    def _judge(self, tried: _Tried) -> Result:
+    def died(self, item: _Written, death: Died) -> None:
+        self._results[item.source] = self._compare(Symptom.of(death.outcome)._replace(op=death.op))
+
+    def stuck(self, outcome: Outcome) -> None:
+        self._results.update((each.source, "unclear") for each in self.waiting)
+        self.waiting = ()
+
+    def replied(self, reply: Reply) -> None:
+        first, tried = self._items[0], reply.first(CandidateTried)
+        if (
+            self._oracle.isolated
+            and reply.outcome.verdict == "error"
+            and tried
+            and not tried.reference_failed
+        ):
+            self._results[first.source] = self._compare(
+                Symptom.of(reply.outcome)._replace(op=first.script.calls[-1].op)
+            )
+        if self._stop_early and any(self._results.get(each.source) == "shown" for each in self._items):
+            self.waiting = ()
+
+    def _judge(self, tried: CandidateTried) -> Tried:
         if tried.exception is None:
-            return "other" if tried.reference_failed else "wrong" if tried.finding else "passes"
+            return "unclear" if tried.reference_failed else "wrong" if tried.finding else "absent"
         if tried.exception == "AssertionError":
-            is_same = self.failure.verdict == "mismatch" and tried.finding == self.finding
-            return "fails" if is_same else "other"
-        cause = describe_exception(tried.exception, tried.error)
-        raised = Outcome(
-            repro=NAME,
-            verdict="memory" if cause.family == "out-of-memory" else "error",
-            signature=cause.signature,
-            family=cause.family,
-            exception=tried.exception,
+            is_same = (
+                self._oracle.failure.outcome.verdict == "mismatch" and tried.finding == self._oracle.finding
+            )
+            return "shown" if is_same else "unclear"
+        return self._compare(
+            Symptom.of_error(describe_exception(tried.exception, tried.error), tried.exception, tried.op)
         )
-        return self._compare(raised, tried.op)
 
-    def _compare(self, outcome: Outcome, op: str | None) -> Result:
+    def _compare(self, symptom: Symptom) -> Tried:
         """Only the op itself counts: not the making of its inputs, nor the reference."""
-        if op is None:
-            return "other"
-        blamed = structs.replace(outcome, op=Op(name=op))
-        return "fails" if same_failure(self.failure, blamed, same_source=False) else "other"
+        return "shown" if symptom.op and self._oracle.failure.is_like(symptom) else "unclear"
+
+
+def _written(script: Script) -> _Written:
+    text = write_script(script)
+    return _Written(script, text.source, text.files)
 
 
 def _on_reference(script: Script, reference: Reference) -> Script:
@@ -166,8 +167,8 @@ def _on_reference(script: Script, reference: Reference) -> Script:
     )
 
 
-def _batches(candidates: Iterable[_Candidate]) -> Iterator[list[_Candidate]]:
-    batch: list[_Candidate] = []
+def _groups(candidates: Iterable[_Written]) -> Iterator[list[_Written]]:
+    batch: list[_Written] = []
     elements = 0
     for candidate in candidates:
         batch.append(candidate)

@@ -1,18 +1,18 @@
 """The first script that fails outside the program: the op alone, or else repeated, or after earlier calls."""
 
+import logging
 from collections.abc import Iterator, Sequence
 
-from msgspec import structs
-
-from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.repro import Repro
-from mpsrepro.opcall.reader import CallReader, FailingCall, Study
+from mpsrepro.data.outcome import SavedCall
+from mpsrepro.failure.failure import Failure
+from mpsrepro.opcall.reader import CallReader
 from mpsrepro.opcall.script import Script, ScriptCall
-from mpsrepro.reduce.lab import Lab
-from mpsrepro.reduce.op.oracle import Oracle, Reference
+from mpsrepro.probe.protocol.tasks import StudyOps
+from mpsrepro.reduce.op.oracle import OpOracle, Reference
 from mpsrepro.reduce.op.simplify import filled
-from mpsrepro.reduce.result import NAME
-from mpsrepro.trial.verdict.watch_log import sent
+from mpsrepro.session.session import Tester, Untestable
+
+logger = logging.getLogger(__name__)
 
 REPEATS = (200, 5000)
 _MOST_REPEATED_ELEMENTS = 1 << 28
@@ -21,19 +21,19 @@ _RELATIVE_TOLERANCE = (0.01, 0)
 
 
 def find_start(
-    lab: Lab, evidence: FailingCall, failure: Outcome, *, isolated: bool = False
-) -> tuple[Oracle, Script] | None:
-    reader = call_reader(lab, evidence)
-    calls = reader.spellings(evidence.call, evidence.saved, evidence.data)
-    alone = [script for call in calls for script in _scripts(lab, evidence.device, call, failure)]
+    tester: Tester, saved: SavedCall, failure: Failure, *, isolated: bool = False
+) -> tuple[OpOracle, Script] | None:
+    reader = call_reader(tester, saved)
+    calls = reader.spellings(saved.call, saved.saved, saved.data)
+    alone = [script for call in calls for script in _scripts(tester, saved.device, call, failure)]
     if not alone:
         return None
     oracles = [
-        Oracle(lab, failure, each, isolated=isolated) for each in _references(evidence.device, failure)
+        OpOracle(tester, failure, each, isolated=isolated) for each in _references(saved.device, failure)
     ]
-    earlier = [spellings for description in evidence.earlier if (spellings := reader.spellings(description))]
+    earlier = [spellings for description in saved.earlier if (spellings := reader.spellings(description))]
     for stage, scripts in _stages(oracles[0], alone, earlier):
-        lab.say(f"trying {calls[0].op} {stage}")
+        tester.say(f"trying {calls[0].op} {stage}")
         for oracle in oracles:
             if script := oracle.first_failing(
                 scripts, isolated=any(len(script.calls) > 1 for script in scripts)
@@ -42,24 +42,28 @@ def find_start(
     return None
 
 
-def call_reader(lab: Lab, evidence: FailingCall) -> CallReader:
-    ops = sorted({str(description.get("op")) for description in (evidence.call, *evidence.earlier)})
-    trial = lab.trial(Repro(name=NAME), device=evidence.device, timeout=None)
-    studied = lab.run(structs.replace(trial, kind="study", payload={"ops": ops}))
-    return CallReader(list(sent(studied, "studied", Study)), evidence.device)
+def call_reader(tester: Tester, saved: SavedCall) -> CallReader:
+    """One that reads nothing, if the build cannot say what its ops take."""
+    ops = sorted({description["op"] for description in (saved.call, *saved.earlier)})
+    try:
+        studies = tester.with_options(device=saved.device, timeout=None).ask(StudyOps(ops))[0].studies
+    except Untestable as error:
+        logger.debug("the ops could not be studied: %s", error)
+        studies = []
+    return CallReader(studies, saved.device)
 
 
-def _references(device: str, failure: Outcome) -> list[Reference]:
+def _references(device: str, failure: Failure) -> list[Reference]:
     """The first on which the lifted op passes is kept. A wrong result means nothing without one."""
-    if failure.verdict == "mismatch":
+    if failure.outcome.verdict == "mismatch":
         return ["dense"]
-    if failure.findings and failure.findings[0].kind == "raises":
+    if failure.outcome.findings and failure.outcome.findings[0].kind == "raises":
         return ["cpu"]
     return ["dense", None] if device == "cpu" else ["cpu", "dense", None]
 
 
 def _stages(
-    oracle: Oracle, alone: list[Script], earlier: list[list[ScriptCall]]
+    oracle: OpOracle, alone: list[Script], earlier: list[list[ScriptCall]]
 ) -> Iterator[tuple[str, list[Script]]]:
     yield "alone", alone
     if checked := [script for script in alone if script.check == "result" and script.tolerance is None]:
@@ -70,9 +74,9 @@ def _stages(
             [*larger, *(script.but(tolerance=_RELATIVE_TOLERANCE) for script in checked)],
         )
     # A wrong guess at the public function ends in an error of its own, and is not worth a process.
-    lenient = Oracle(oracle.lab, oracle.failure, None)
+    lenient = OpOracle(oracle.tester, oracle.failure, None)
     sound = [
-        script for script, result in zip(alone, lenient.results(alone), strict=True) if result != "other"
+        script for script, result in zip(alone, lenient.results(alone), strict=True) if result != "unclear"
     ]
     history = _runnable(lenient, alone[0].device, earlier)
     own = tuple(call for call in history if call.op == alone[0].calls[0].op)
@@ -85,22 +89,22 @@ def _stages(
         yield "after the ops before it", [script.but(calls=(*history, *script.calls)) for script in sound]
 
 
-def _runnable(oracle: Oracle, device: str, earlier: Sequence[list[ScriptCall]]) -> list[ScriptCall]:
+def _runnable(oracle: OpOracle, device: str, earlier: Sequence[list[ScriptCall]]) -> list[ScriptCall]:
     """The first spelling of each earlier call that runs with generated values."""
     scripts = [Script(device=device, calls=(call,)) for spellings in earlier for call in spellings]
     results = iter(oracle.results(scripts))
-    usable = [[call for call in spellings if next(results) != "other"] for spellings in earlier]
+    usable = [[call for call in spellings if next(results) != "unclear"] for spellings in earlier]
     return [calls[0] for calls in usable if calls]
 
 
-def _scripts(lab: Lab, device: str, call: ScriptCall, failure: Outcome) -> Iterator[Script]:
-    finding = failure.findings[0] if failure.findings else None
+def _scripts(tester: Tester, device: str, call: ScriptCall, failure: Failure) -> Iterator[Script]:
+    finding = failure.outcome.findings[0] if failure.outcome.findings else None
     kind, result = (finding.kind, finding.result or 0) if finding else (None, 0)
     script = Script(device=device, calls=(call,))
-    if failure.verdict != "mismatch":
-        yield script.but(waits=kind == "late-error" and failure.exception is not None)
+    if failure.outcome.verdict != "mismatch":
+        yield script.but(waits=kind == "late-error" and failure.outcome.exception is not None)
         return
-    script = script.but(equal_nan=True, tolerance=_tolerance(lab))
+    script = script.but(equal_nan=True, tolerance=_tolerance(tester))
     if kind == "outside":
         yield from (script.but(check="outside", subject=operand.key) for operand in call.written)
     elif kind == "input":
@@ -117,8 +121,8 @@ def _scripts(lab: Lab, device: str, call: ScriptCall, failure: Outcome) -> Itera
         yield from (script.but(check="result", subject=operand.key) for operand in call.written)
 
 
-def _tolerance(lab: Lab) -> tuple[float, float] | None:
-    rtol, atol = lab.options.rtol, lab.options.atol
+def _tolerance(tester: Tester) -> tuple[float, float] | None:
+    rtol, atol = tester.options.rtol, tester.options.atol
     if rtol is None and atol is None:
         return None
     return _DEFAULT_TOLERANCE[0] if rtol is None else rtol, _DEFAULT_TOLERANCE[1] if atol is None else atol

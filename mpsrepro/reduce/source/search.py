@@ -6,17 +6,18 @@ from contextlib import suppress
 import libcst as cst
 from msgspec import structs
 
+from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
-from mpsrepro.reduce.lab import Lab
-from mpsrepro.reduce.result import LEAK_NOTE, NAME, NotReduced, Reduction
+from mpsrepro.failure.failure import Failure
+from mpsrepro.reduce.result import LEAK_NOTE, NAME, BestSoFar, NotReduced, Reduction
 from mpsrepro.reduce.source import text
 from mpsrepro.reduce.source.edits import Edit, edited
 from mpsrepro.reduce.source.oracle import SourceOracle
 from mpsrepro.reduce.source.passes import PASSES, Pass
 from mpsrepro.reduce.source.unrelated import delete_unrelated
+from mpsrepro.session.session import Tester
 from mpsrepro.trial.process.needs import needs_of
-from mpsrepro.trial.verdict.watched import found_by_watching
 
 MOST_LINES = 5000
 
@@ -28,24 +29,25 @@ _ONLY_WATCHED = "Only watching shows this failure: run the script with `mpsrepro
 _NOT_ALONE = "It still needs what the original had around it: its folder, its arguments or --device."
 
 
-def reduce_source(lab: Lab, repro: Repro, failure: Outcome) -> Reduction:
+def reduce_source(tester: Tester, failure: Failure, good: Build | None, best: BestSoFar) -> Reduction:
+    repro, outcome = failure.repro, failure.outcome
     if repro.source.count("\n") > MOST_LINES:
-        raise NotReduced(f"no op can be lifted out, and the script has over {MOST_LINES:,} lines", failure)
+        raise NotReduced(f"no op can be lifted out, and the script has over {MOST_LINES:,} lines", outcome)
     try:
         cst.parse_module(repro.source)
     except (cst.ParserSyntaxError, RecursionError) as error:
-        raise NotReduced(f"no op can be lifted out, and {repro.name} cannot be parsed", failure) from error
-    search = _Search(lab, repro, SourceOracle(lab, repro, failure))
+        raise NotReduced(f"no op can be lifted out, and {repro.name} cannot be parsed", outcome) from error
+    search = _SourceReducer(tester, SourceOracle(tester, failure, good), best)
     search.run()
     return search.finish()
 
 
-class _Search:
-    def __init__(self, lab: Lab, repro: Repro, oracle: SourceOracle) -> None:
-        self._lab, self._repro, self._oracle = lab, repro, oracle
+class _SourceReducer:
+    def __init__(self, tester: Tester, oracle: SourceOracle, best: BestSoFar) -> None:
+        self._tester, self._repro, self._oracle, self._best = tester, oracle.failure.repro, oracle, best
         self._is_cautious = oracle.is_own_check and not oracle.references
         self._tried: set[str] = set()
-        self._accept(repro.source, oracle.failure)
+        self._accept(self._repro.source, oracle.failure.outcome)
 
     def run(self) -> None:
         self._try(iter([text.without_comments(self._module).code]))
@@ -55,8 +57,8 @@ class _Search:
 
     def finish(self) -> Reduction:
         """The script by itself if it fails so, and else among what the original had."""
-        repro, device = self._repro, self._lab.options.device
-        self._lab.say("running the script afresh")
+        repro, device = self._repro, self._tester.options.device
+        self._tester.say("running the script afresh")
         header = repro.header
         source = text.presentable(
             self._source, repro.source, with_metadata=header.leak or bool(header.dependencies)
@@ -117,8 +119,8 @@ class _Search:
             raise NotReduced(f"{self._repro.name} is written for a newer Python than mpsrepro's", outcome)
         self._source, self._tree, self._outcome = source, tree, outcome
         self._module, self._unbound = cst.parse_module(source), text.unbound_names(tree)
-        self._lab.best = self._reduction(source, outcome)
-        self._lab.say(f"cutting down the source: {len(source.splitlines()):,} lines")
+        self._best.reduction = self._reduction(source, outcome)
+        self._tester.say(f"cutting down the source: {len(source.splitlines()):,} lines")
 
     def _delete_unrelated(self, module: cst.Module) -> Iterator[Edit]:
         if self._outcome.line:
@@ -127,7 +129,7 @@ class _Search:
     def _reduction(self, source: str, outcome: Outcome, *more: str) -> Reduction:
         notes = {
             _CAUTIOUS: self._is_cautious,
-            _ONLY_WATCHED: found_by_watching(outcome),
+            _ONLY_WATCHED: outcome.found_by_watching,
             "It needs more than torch.": not needs_of(Repro(name=NAME, source=source)).self_contained,
             LEAK_NOTE: outcome.verdict == "leak",
             f"It failed in {outcome.failures} of {outcome.runs} runs.": outcome.failures < outcome.runs,
@@ -135,7 +137,7 @@ class _Search:
         return Reduction(
             script=source,
             files=self._repro.files,
-            outcome=structs.replace(outcome, repro=NAME, events=(), files={}),
+            outcome=structs.replace(outcome.without_saved_call(), repro=NAME),
             method="source",
             notes=(*(note for note, holds in notes.items() if holds), *more),
         )

@@ -2,30 +2,23 @@
 
 import ast
 import re
-import warnings
 from itertools import takewhile
 
 import libcst as cst
 
-from mpsrepro.probe.devices import kind_of
-from mpsrepro.probe.process.moving import MPS_NAME
+from mpsrepro.common.syntax import parse_or_none, syntax_error
+from mpsrepro.probe.protocol.device_names import MPS_NAME, kind_of
 from mpsrepro.reduce.source.edits import edited, find
+from mpsrepro.targets.header import header_span
 
 _LONGEST_LINE = 110
-_METADATA = re.compile(r"^# /// script\n(?:#.*\n)*?# ///\n", re.MULTILINE)
 _MPS_GUARD = re.compile(r"torch\.(backends\.)?mps\.is_(available|built)\(\)")
 _MPS_CHORE = re.compile(r"torch\.mps\.(synchronize|empty_cache)\(\)")
 
 
 def parse(source: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            compile(
-                source, "candidate", "exec", dont_inherit=True
-            )  # `return` outside a function still parses
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return None
+    """The tree, if the text compiles: `return` outside a function, for one, only parses."""
+    return None if syntax_error(source) else parse_or_none(source)
 
 
 def size(source: str, tree: ast.Module) -> tuple[int, ...]:
@@ -51,22 +44,6 @@ def unbound_names(tree: ast.Module) -> set[str]:
     return read - bound
 
 
-def statement_at(source: str, line: int | None) -> str | None:
-    """The innermost statement at a line, without its body, in a form that its place does not change."""
-    tree = parse(source)
-    holding = [
-        node
-        for node in (ast.walk(tree) if tree and line else ())
-        if isinstance(node, ast.stmt) and node.lineno <= (line or 0) <= (node.end_lineno or 0)
-    ]
-    return ast.unparse(holding[-1]).partition("\n")[0] if holding else None
-
-
-def statements(tree: ast.Module) -> set[str]:
-    """In the form of `statement_at`."""
-    return {ast.unparse(node).partition("\n")[0] for node in ast.walk(tree) if isinstance(node, ast.stmt)}
-
-
 def without_comments(module: cst.Module) -> cst.Module:
     """And with no empty lines."""
     module = edited(module, dict.fromkeys(find(module, cst.EmptyLine), ()))
@@ -78,8 +55,9 @@ def presentable(source: str, original: str, *, with_metadata: bool) -> str:
     lines = source.rstrip("\n").split("\n")
     imports = list(takewhile(re.compile(r"(import|from) [^(\\]*$").match, lines))
     rest = lines[len(imports) :]
-    header = _METADATA.search(original) if with_metadata else None
-    return (header[0] if header else "") + "\n".join([*imports, *[""] * bool(imports and rest), *rest, ""])
+    given = [line.rstrip() for line in original.split("\n")]
+    header = [given[number] for number in header_span(given)] if with_metadata else []
+    return "\n".join([*header, *imports, *[""] * bool(imports and rest), *rest, ""])
 
 
 def moved_to(source: str, device: str) -> str:

@@ -7,10 +7,9 @@ from msgspec import structs
 
 from mpsrepro import __version__
 from mpsrepro.common.errors import InputError
-from mpsrepro.diagnosis.blame import is_on_cpu
+from mpsrepro.data.family import Family
 from mpsrepro.report.evidence import Evidence
 from mpsrepro.report.privacy import Redactor
-from mpsrepro.report.rate import is_flaky
 from mpsrepro.report.script import ShownScript
 from mpsrepro.report.text.builds import bisect_account, builds_table, names
 from mpsrepro.report.text.markdown import Markdown, fenced, folded, table
@@ -18,7 +17,6 @@ from mpsrepro.report.text.sweep import sweep_account
 from mpsrepro.report.text.symptoms import symptoms
 from mpsrepro.report.text.versions import machine_words, versions
 from mpsrepro.targets.issues.markdown import COMMENTARY_BEGINS, COMMENTARY_ENDS
-from mpsrepro.trial.verdict.watched import found_by_watching
 
 GITHUB_LIMIT = 65_536
 _KEPT_FREE = 600
@@ -58,15 +56,15 @@ def issue(evidence: Evidence, markdown: Markdown) -> Iterator[str | None]:
     yield COMMENTARY_ENDS
     yield _FOOTER
     yield "### Versions"
-    yield versions(evidence.failure, evidence.environment, markdown)
+    yield versions(evidence.failure.outcome, evidence.environment, markdown)
 
 
 def comment(evidence: Evidence, markdown: Markdown) -> Iterator[str | None]:
     history, outcome = evidence.history, evidence.shown.outcome
-    failing = names(history.having("fails"), markdown)
+    failing = names(history.having("shown"), markdown)
     fixed, others = (
         history.fixed_in,
-        [each for each in history.having("passes") if each not in history.fixed_in],
+        [each for each in history.having("absent") if each not in history.fixed_in],
     )
     yield (
         f"Still fails on {failing}"
@@ -91,13 +89,13 @@ def _fixed(evidence: Evidence, markdown: Markdown) -> str | None:
 
 
 def _opening(evidence: Evidence, markdown: Markdown) -> str:
-    failure, diagnosis = evidence.failure, evidence.diagnosis
+    failure, diagnosis = evidence.failure.outcome, evidence.diagnosis
     where = (
         f"{markdown.code(failure.device or 'cpu')} with torch {markdown.code(failure.build.version or '')}"
     )
     judgement = diagnosis.reason if diagnosis.kind in ("pytorch", "unclear") else diagnosis.summary
     opening = f"This fails on {where} ({markdown.prose(machine_words(failure))})."
-    says_nothing = diagnosis.kind == "unclear" and is_on_cpu(failure)
+    says_nothing = diagnosis.kind == "unclear" and failure.is_on_cpu
     return opening if says_nothing else f"{opening} {markdown.prose(judgement)}"
 
 
@@ -116,15 +114,15 @@ def _script(shown: ShownScript, markdown: Markdown) -> Iterator[str]:
         yield f"It was not seen to fail by itself: it was run with {files} beside it{arguments}."
     if shown.outcome.verdict == "leak":
         yield "Plain `python` shows no error. The growth was measured by repeating the script in one process."
-    elif shown.outcome.family == "command-buffer-error" and not shown.outcome.exception:
+    elif shown.outcome.family == Family.COMMAND_BUFFER_ERROR and not shown.outcome.exception:
         yield "Plain `python` prints the device's error, and goes on as if the work had been done."
-    elif found_by_watching(shown.outcome):
+    elif shown.outcome.found_by_watching:
         yield "Plain `python` shows no error. The fault was found by checking each op as the script ran."
 
 
 def _rate(evidence: Evidence) -> str | None:
-    failure, shown = evidence.failure, evidence.shown
-    if not is_flaky(failure):
+    failure, shown = evidence.failure.outcome, evidence.shown
+    if not evidence.failure.rate.is_flaky:
         return None
     subject = "the script that this was reduced from" if shown.kind == "reduced" else "it"
     share = f"{failure.failures} of {failure.runs} runs ({failure.failures / failure.runs:.0%})"
@@ -133,7 +131,7 @@ def _rate(evidence: Evidence) -> str | None:
 
 def _conditions(evidence: Evidence, markdown: Markdown) -> Iterator[str]:
     reduction = evidence.shown.reduction
-    if reduction and is_flaky(evidence.failure):  # Its rate says more than "needs many calls".
+    if reduction and evidence.failure.rate.is_flaky:  # Its rate says more than "needs many calls".
         steady = tuple(each for each in reduction.conditions if each.axis != "chance")
         reduction = structs.replace(reduction, conditions=steady)
     if reduction is None or reduction.summary is None:
@@ -165,6 +163,10 @@ def _workaround(evidence: Evidence, markdown: Markdown) -> Iterator[str]:
 
 def _test(evidence: Evidence) -> Iterator[str]:
     if evidence.test:
-        place = "`test/test_mps.py`" if (evidence.failure.device or "").startswith("mps") else "a `TestCase`"
+        place = (
+            "`test/test_mps.py`"
+            if (evidence.failure.outcome.device or "").startswith("mps")
+            else "a `TestCase`"
+        )
         yield f"For {place}. It fails on this build."
         yield fenced(evidence.test, "python")

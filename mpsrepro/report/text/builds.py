@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
-from mpsrepro.bisect.result import Edge, Suspect, Tested
+from mpsrepro.bisect.result import Edge, Suspect
 from mpsrepro.common.text import listed
-from mpsrepro.diagnosis.history import History, Tried
+from mpsrepro.data.family import Family
+from mpsrepro.diagnosis.history import History, OnBuild, version_name
 from mpsrepro.report.text.markdown import Markdown, bullets, table
 
 _MOST_ROWS = 40
@@ -18,20 +19,18 @@ _PYTORCH = "https://github.com/pytorch/pytorch"
 def has_todays_nightly(history: History, today: date) -> bool:
     """Told from dates alone, since asking the index would need the network."""
     earliest = int(f"{today - _STILL_NEWEST:%Y%m%d}")
-    return any(
-        (tried.version.dev or 0) >= earliest and tried.standing != "untested" for tried in history.builds
-    )
+    return any((tried.version.dev or 0) >= earliest and tried.was_tested for tried in history.builds)
 
 
 def builds_table(history: History, markdown: Markdown) -> str | None:
-    builds = [each for each in history.builds if each.outcome.family != "no-device"]
+    builds = [each for each in history.builds if each.outcome.family != Family.NO_DEVICE]
     rows = list(dict.fromkeys((markdown.code(each.name), _result(each, markdown)) for each in builds))
     if len(rows) > _MOST_ROWS:
         rows[_MOST_ROWS // 2 : -_MOST_ROWS // 2] = [(f"{len(rows) - _MOST_ROWS} more", "")]
     return table(["torch", "result"], rows) if len(rows) > 1 else None
 
 
-def names(builds: Sequence[Tried], markdown: Markdown) -> str:
+def names(builds: Sequence[OnBuild], markdown: Markdown) -> str:
     first, *others = dict.fromkeys(markdown.code(tried.name) for tried in builds)
     if len(others) > 2:
         return f"{len(others) + 1} builds from {first} to {others[-1]}"
@@ -54,20 +53,23 @@ def bisect_account(history: History, markdown: Markdown) -> Iterator[str]:
             yield bullets(_suspect(each, markdown, is_settled) for each in edge.suspects[:_MOST_SUSPECTS])
 
 
-def _result(tried: Tried, markdown: Markdown) -> str:
+def _result(tried: OnBuild, markdown: Markdown) -> str:
     outcome = tried.outcome
-    if tried.standing == "fails":
+    if tried.seen == "shown":
         rate = f" in {outcome.failures} of {outcome.runs} runs" if outcome.failures < outcome.runs else ""
         return f"**{outcome.verdict}**{rate}"
-    if tried.standing == "passes":
+    if tried.seen == "absent":
         return "passes"
     if outcome.verdict == "pass":
         return "not seen to fail, in runs that could have missed it"
-    return f"{tried.standing}: {markdown.code(outcome.signature or outcome.message or outcome.verdict)}"
+    label = "fails otherwise" if outcome.failed else "untested"
+    return f"{label}: {markdown.code(outcome.signature or outcome.message or outcome.verdict)}"
 
 
 def _edge(edge: Edge, markdown: Markdown) -> str:
-    before, after = (markdown.code(_name(side)) for side in (edge.before, edge.after))
+    before, after = (
+        markdown.code(version_name(side.build, side.outcome)) for side in (edge.before, edge.after)
+    )
     change = "was fixed" if edge.direction == "fix" else "broke"
     if edge.status == "found":
         text = f"**Bisect:** it {change} in {after}; the build before that is {before}."
@@ -77,10 +79,6 @@ def _edge(edge: Edge, markdown: Markdown) -> str:
     if all(map(_is_sha, commits)) and len(edge.suspects) != 1:
         text += f" [The commits between them]({_PYTORCH}/compare/{'...'.join(commits)})."
     return text
-
-
-def _name(side: Tested) -> str:
-    return Tried(build=side.build, outcome=side.outcome, standing="untested").name
 
 
 def _suspect(suspect: Suspect, markdown: Markdown, is_settled: bool) -> str:

@@ -4,7 +4,6 @@ from msgspec import Struct
 
 from mpsrepro.report.evidence import Evidence
 from mpsrepro.report.privacy import Redactor
-from mpsrepro.report.rate import is_flaky
 from mpsrepro.report.text import body, links
 from mpsrepro.report.text.title import labels_for, title_for
 
@@ -30,8 +29,8 @@ class Draft(Struct, frozen=True, kw_only=True):
 
 def write_draft(evidence: Evidence, redactor: Redactor, thread: str | None, *, as_comment: bool) -> Draft:
     """`thread` is the address that the repro came from."""
-    outcome = min(evidence.shown.outcome, evidence.failure, key=lambda each: each.op is None)
-    title = title_for(outcome, evidence.shown, redactor, flaky=is_flaky(evidence.failure))
+    outcome = min(evidence.shown.outcome, evidence.failure.outcome, key=lambda each: each.op is None)
+    title = title_for(outcome, evidence.shown, redactor, flaky=evidence.failure.rate.is_flaky)
     duplicates = links.duplicates_url(outcome, redactor)
     return Draft(
         title=title,

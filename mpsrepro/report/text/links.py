@@ -5,8 +5,7 @@ import textwrap
 from urllib.parse import urlencode
 
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.diagnosis.workarounds import short_name
-from mpsrepro.probe.devices import kind_of
+from mpsrepro.probe.protocol.device_names import kind_of
 from mpsrepro.report.privacy import Redactor
 
 _ISSUES = "https://github.com/pytorch/pytorch/issues"
@@ -16,16 +15,16 @@ _WORDS = re.compile(r"\b[A-Za-z]\w*(?: (?!N\b)[A-Za-z]\w*){2,}")  # in a signatu
 
 
 def form_url(title: str) -> str:
-    """The form's fields have no ids to fill them by, and `labels` gives a 404 to most people."""
+    """The bug form with its title. Its fields have no ids to fill them by, and `labels` gives most a 404."""
     return f"{_ISSUES}/new?{urlencode({'template': 'bug-report.yml', 'title': title})}"
 
 
 def duplicates_url(outcome: Outcome, redactor: Redactor) -> str:
-    """By the failure's own words, which others will have pasted too. A wrong value has none."""
+    """A search by the failure's own words, which others will have pasted too. A wrong value has none."""
     terms = ["is:issue", kind_of(outcome.device or "cpu")]
     phrase = _phrase(outcome, redactor) if outcome.verdict in ("crash", "error") else None
     if outcome.op and not (phrase and outcome.verdict == "crash"):  # one abort often serves many ops
-        terms.append(short_name(outcome.op))
+        terms.append(outcome.op.parsed.plain)
     if phrase:
         terms.append(f'"{phrase}"')
     return f"{_ISSUES}?{urlencode({'q': ' '.join(terms)})}"

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 
-from mpsrepro.data.outcome import Finding, Outcome, Sample, TensorLayout
-from mpsrepro.diagnosis.blame import is_on_cpu
+from mpsrepro.data.family import Family
+from mpsrepro.data.outcome import Finding, Outcome, WrongValue
 from mpsrepro.report.text.markdown import Markdown, bullets, folded, table
-from mpsrepro.trial.verdict.watched import found_by_watching, was_watched
 
 _MOST_INPUTS = 8
 _EPSILONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-23, "complex64": 2.0**-23}
@@ -19,7 +18,7 @@ _EXPECTED = {
 
 
 def symptoms(outcome: Outcome, markdown: Markdown) -> Iterator[str]:
-    finding = outcome.findings[0] if outcome.op and outcome.findings else None
+    finding = outcome.finding
     yield f"**Expected:** {_expected(outcome, finding)}."
     yield f"**Actual:** {_actual(outcome, finding, markdown)}"
     if finding and finding.samples:
@@ -32,21 +31,21 @@ def symptoms(outcome: Outcome, markdown: Markdown) -> Iterator[str]:
             ", with:" if finding.op.inputs else "."
         )
         inputs = enumerate(finding.op.inputs[:_MOST_INPUTS], 1)
-        yield bullets(f"`#{number}`: {markdown.code(_layout(each))}" for number, each in inputs)
+        yield bullets(f"`#{number}`: {markdown.code(str(each))}" for number, each in inputs)
 
 
 def _expected(outcome: Outcome, finding: Finding | None) -> str:
-    if outcome.family == "command-buffer-error":
+    if outcome.family == Family.COMMAND_BUFFER_ERROR:
         return "the GPU completes the work that it is given"
     if outcome.verdict != "mismatch":
         return _EXPECTED.get(outcome.verdict, "it runs to its end")
     if finding is None:
-        if outcome.family == "printed":
+        if outcome.family == Family.PRINTED:
             return "the same output whether or not the device is synchronised after each op"
         return "the script's assertion holds"
     if finding.kind in ("outside", "input"):
         return "the op changes only the elements that it is asked to write"
-    return f"the same result as on {'contiguous copies of the inputs' if is_on_cpu(outcome) else 'the CPU'}"
+    return f"the same result as on {'contiguous copies of the inputs' if outcome.is_on_cpu else 'the CPU'}"
 
 
 def _actual(outcome: Outcome, finding: Finding | None, markdown: Markdown) -> str:
@@ -54,13 +53,13 @@ def _actual(outcome: Outcome, finding: Finding | None, markdown: Markdown) -> st
     if outcome.verdict == "crash":
         return f"the process dies of {markdown.prose(outcome.signal or 'a signal')}{at_line}."
     if outcome.verdict == "timeout":
-        return f"it is {(outcome.message or 'still running').removesuffix(' (--timeout)')}{at_line}."
+        return f"it is still running after {round(outcome.seconds or 0, 1):g} s{at_line}."
     if finding and outcome.verdict == "mismatch":
         sentence = f"{markdown.code(finding.op.name)} {markdown.prose(finding.summary)}"
         return sentence + (f", and also {markdown.prose(finding.also)}." if finding.also else ".")
     if outcome.exception and outcome.exception in outcome.stderr:
         return f"it raises {markdown.code(outcome.exception)}{at_line}."
-    return f"{markdown.code((outcome.message or outcome.verdict).partition(chr(10))[0])}{at_line}."
+    return f"{markdown.code(outcome.first_line or outcome.verdict)}{at_line}."
 
 
 def _samples(finding: Finding, outcome: Outcome, markdown: Markdown) -> str:
@@ -73,7 +72,7 @@ def _samples(finding: Finding, outcome: Outcome, markdown: Markdown) -> str:
 
 def _beyond_rounding(outcome: Outcome, finding: Finding | None) -> str | None:
     if finding is None:
-        if was_watched(outcome) and outcome.family != "printed" and not is_on_cpu(outcome):
+        if outcome.was_watched and outcome.family != Family.PRINTED and not outcome.is_on_cpu:
             return "Checked one by one, no op was further from the CPU than rounding explains."
         return None
     if finding.kind != "values":
@@ -96,11 +95,11 @@ def _beyond_rounding(outcome: Outcome, finding: Finding | None) -> str | None:
     return f"This is not rounding: {why}."
 
 
-def _are_whole(samples: tuple[Sample, ...]) -> bool:
+def _are_whole(samples: tuple[WrongValue, ...]) -> bool:
     return all(each.expected.lstrip("-").isdigit() or each.expected in ("True", "False") for each in samples)
 
 
-def _relative_gap(sample: Sample) -> float:
+def _relative_gap(sample: WrongValue) -> float:
     with suppress(ValueError, ZeroDivisionError, OverflowError):
         expected, got = complex(sample.expected), complex(sample.got)
         gap = abs(got - expected) / (abs(expected) or abs(got))
@@ -109,7 +108,7 @@ def _relative_gap(sample: Sample) -> float:
 
 
 def _output(outcome: Outcome, markdown: Markdown) -> Iterator[str]:
-    is_said_above = found_by_watching(outcome) or outcome.verdict == "crash"
+    is_said_above = outcome.found_by_watching or outcome.verdict == "crash"
     printed = outcome.stderr.strip() or ("" if is_said_above else outcome.message or "")
     if printed and outcome.verdict not in ("timeout", "leak"):
         is_shown_above = outcome.verdict == "mismatch" and outcome.op is not None
@@ -123,8 +122,3 @@ def _output(outcome: Outcome, markdown: Markdown) -> Iterator[str]:
 
 def _place(finding: Finding, markdown: Markdown) -> str:
     return f" in the backward pass ({markdown.code(finding.backward_of)})" if finding.backward_of else ""
-
-
-def _layout(tensor: TensorLayout) -> str:
-    text = f"{tensor.dtype} {list(tensor.shape)}"
-    return text if tensor.stride is None else f"{text}, stride {list(tensor.stride)}, offset {tensor.offset}"

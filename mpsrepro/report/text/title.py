@@ -3,12 +3,11 @@
 import ast
 import re
 
+from mpsrepro.data.family import Family
 from mpsrepro.data.outcome import Op, Outcome, TensorLayout
 from mpsrepro.diagnosis.history import History
 from mpsrepro.diagnosis.result import Diagnosis
-from mpsrepro.diagnosis.workarounds import short_name
-from mpsrepro.probe.devices import kind_of
-from mpsrepro.probe.protocol.layouts import view_of
+from mpsrepro.probe.protocol.device_names import kind_of
 from mpsrepro.reduce.result import Reduction
 from mpsrepro.report.privacy import Redactor
 from mpsrepro.report.script import ShownScript
@@ -27,11 +26,21 @@ _BY_FINDING = {
 }
 
 
+_MOST_CALLS = 2
+# These make, move, show or check a tensor in any script.
+_EVERYDAY = re.compile(
+    r"(rand[a-z]*|zeros|ones|empty|full)(_like)?|[Tt]ensor|arange|eye|linspace|device|Generator|\w*seed"
+    r"|allclose|equal|assert\w*|is_?\w+|all|any|sum|abs|no_grad|synchronize|Size|[fi]info"
+)
+
+
 def title_for(outcome: Outcome, shown: ShownScript, redactor: Redactor, *, flaky: bool) -> str:
     """Such as `[MPS] cumsum aborts on a strided int32 tensor`."""
     prefix, sometimes = f"[{kind_of(outcome.device or 'cpu').upper()}]", "sometimes " * flaky
-    if outcome.op and outcome.family != "float64":
-        text = f"{short_name(outcome.op)} {sometimes}{_symptom(outcome)}{_operands(outcome, shown.reduction)}"
+    if outcome.op and outcome.family != Family.FLOAT64:
+        text = (
+            f"{outcome.op.parsed.plain} {sometimes}{_symptom(outcome)}{_operands(outcome, shown.reduction)}"
+        )
     elif outcome.verdict == "error":
         text = f"{redactor.text(outcome.signature or 'Error')[:_LONGEST_GIST]}{' (intermittent)' * flaky}"
     else:
@@ -46,7 +55,7 @@ def topic_words(outcome: Outcome, shown: ShownScript) -> list[str]:
     """The op, and what is special about its input."""
     if outcome.op is None:
         return telling_calls(shown.repro.source)
-    return [short_name(outcome.op), *_adjectives(outcome.op, shown.reduction)]
+    return [outcome.op.parsed.plain, *_adjectives(outcome.op, shown.reduction)]
 
 
 def labels_for(outcome: Outcome, diagnosis: Diagnosis, history: History) -> list[str]:
@@ -67,15 +76,14 @@ def _symptom(outcome: Outcome) -> str:
     if outcome.verdict == "crash":
         return {"SIGABRT": "aborts", "SIGSEGV": "segfaults"}.get(outcome.signal or "", "crashes")
     if outcome.verdict == "error":
-        if outcome.family == "not-implemented":
+        if outcome.family == Family.NOT_IMPLEMENTED:
             return "is not implemented"
         return f"raises {outcome.exception}" if outcome.exception else "makes the device fail"
-    if outcome.op and outcome.findings and outcome.verdict == "mismatch":
-        finding = outcome.findings[0]
+    if (finding := outcome.finding) and outcome.verdict == "mismatch":
         has_only_non_finite = 0 < finding.non_finite == finding.count
         plain = "returns NaN or inf" if has_only_non_finite else "returns wrong values"
         return _BY_FINDING.get(finding.kind, plain)
-    if outcome.family == "printed":
+    if outcome.family == Family.PRINTED:
         return "gives other values unless the device is synchronised"
     return _BY_VERDICT.get(outcome.verdict, "gives a wrong result")
 
@@ -84,7 +92,7 @@ def _operands(outcome: Outcome, reduction: Reduction | None) -> str:
     words = _adjectives(outcome.op, reduction) if outcome.op else []
     if not words or outcome.op is None:
         return ""
-    if outcome.family == "not-implemented":
+    if outcome.family == Family.NOT_IMPLEMENTED:
         return f" for {words[-1]}" * ("<dtype>" in (outcome.signature or ""))
     dtypes = list(dict.fromkeys(each.dtype for each in outcome.op.inputs))
     if len(dtypes) == 2 and len(words) == 1:
@@ -104,16 +112,7 @@ def _adjectives(op: Op, reduction: Reduction | None) -> list[str]:
 def _layout(tensor: TensorLayout) -> str:
     if 0 in tensor.shape:
         return "empty"
-    traits = () if tensor.stride is None else view_of(tensor.shape, tensor.stride, tensor.offset or 0).traits
-    return _LAYOUTS.get(traits[0], traits[0]) if traits else ""
-
-
-_MOST_CALLS = 2
-# These make, move, show or check a tensor in any script.
-_EVERYDAY = re.compile(
-    r"(rand[a-z]*|zeros|ones|empty|full)(_like)?|[Tt]ensor|arange|eye|linspace|device|Generator|\w*seed"
-    r"|allclose|equal|assert\w*|is_?\w+|all|any|sum|abs|no_grad|synchronize|Size|[fi]info"
-)
+    return _LAYOUTS.get(tensor.traits[0], tensor.traits[0]) if tensor.traits else ""
 
 
 def telling_calls(source: str) -> list[str]:

@@ -1,34 +1,9 @@
 """The form's second field: the build that failed, and the machine."""
 
-import re
 from collections.abc import Iterator
 
-from msgspec import Struct, structs
-
 from mpsrepro.data.outcome import Outcome
-from mpsrepro.data.repro import Repro
-from mpsrepro.reduce.lab import Lab
 from mpsrepro.report.text.markdown import Markdown
-from mpsrepro.trial.events import first_event
-
-_IMPORTED = re.compile(r"^\s*(?:import|from) (\w+)", re.MULTILINE)
-_SAYS_NOTHING_OF_A_GPU = re.compile(r"^(?:Flags|Vulnerability [^:\n]*):.*\n", re.MULTILINE)
-
-
-class _Collected(Struct):
-    text: str
-
-
-def collect_environment(lab: Lab, repro: Repro) -> str | None:
-    """The limits that the repro was given are not meant for this."""
-    lab.say("running collect_env")
-    header = structs.replace(repro.header, leak=False)
-    blank = Repro(name="collect_env", header=header, from_report=repro.from_report, env=repro.env)
-    trial = lab.trial(blank, device="cpu", timeout=None, memory=None)
-    imports = [*_IMPORTED.findall(repro.source), (repro.module or "").partition(".")[0]]
-    outcome = lab.run(structs.replace(trial, kind="environment", payload={"imports": imports}))
-    collected = first_event(outcome.events, "environment", _Collected)
-    return _SAYS_NOTHING_OF_A_GPU.sub("", collected.text) if collected else None
 
 
 def versions(failure: Outcome, environment: str | None, markdown: Markdown) -> str:
@@ -40,8 +15,9 @@ def machine_words(outcome: Outcome) -> str:
     machine = outcome.machine
     if machine is None:
         return "an unknown machine"
-    system = f"macOS {machine.os_version}" if machine.system == "macOS" else machine.os_version
-    return f"{system}, {machine.chip or machine.arch}{', in a virtual machine' * bool(machine.virtual)}"
+    return (
+        f"{machine.os_name}, {machine.chip or machine.arch}{', in a virtual machine' * bool(machine.virtual)}"
+    )
 
 
 def _beyond_collect_env(failure: Outcome) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Starting the processes of trials: by fork from a server that has imported torch, or afresh."""
 
+import logging
 import os
 import select
 import socket
@@ -15,6 +16,8 @@ from mpsrepro.common.errors import InputError
 from mpsrepro.probe import boot
 from mpsrepro.probe.protocol import descriptors
 from mpsrepro.trial.process.workspace import Access, Workspace
+
+logger = logging.getLogger(__name__)
 
 IMPORT_LIMIT = 300.0
 """Seconds that torch may take to import, which no trial's own limit includes."""
@@ -126,7 +129,8 @@ class Launcher:
             return _connect(
                 access, True, lambda folder, ends: descriptors.send(control, os.fsencode(folder), ends)
             )
-        except ConnectionError:
+        except ConnectionError as error:
+            logger.debug("the fork server is gone, so trials start afresh: %s", error)
             self._stop_server()
             return None
 
@@ -142,6 +146,7 @@ class Launcher:
                 env=self._variables,
                 start_new_session=True,
             )
+        logger.info("importing torch once, to fork trials from: %s", self._python)
         self._server = process, control
         deadline = time.monotonic() + IMPORT_LIMIT
         while not self._stop.is_set() and time.monotonic() < deadline:

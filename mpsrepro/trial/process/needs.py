@@ -3,14 +3,14 @@
 import ast
 import re
 import sys
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
 
+from mpsrepro.common.syntax import parse_or_none
 from mpsrepro.data.repro import Repro
-from mpsrepro.probe.process.moving import is_text_call
+from mpsrepro.probe.protocol.device_names import is_text_call
 
 _DEVICE_NAME = re.compile(r"(mps|cuda)(?::\d*)?")
 _MPS_ATTRIBUTES = {"mps", "has_mps", "accelerator"}  # On a Mac, `torch.accelerator` is MPS.
@@ -26,14 +26,13 @@ class Needs(Struct, frozen=True, kw_only=True):
     """It imports nothing but torch, NumPy and the standard library."""
     torch_first: bool = False
     """Nothing that it does before importing torch could change that import."""
-    uses_ctypes: bool = False
     uses_hashes: bool = False
     """It may depend on the hash seed, which all forks of one process share."""
 
 
 def needs_of(repro: Repro) -> Needs:
     in_arguments = {name for word in repro.args if (name := _device_in(word.rpartition("=")[2]))}
-    tree = None if repro.module else _parse(repro.source)
+    tree = None if repro.module else parse_or_none(repro.source)
     if tree is None:
         return Needs(devices=frozenset(in_arguments))
     nodes = list(ast.walk(tree))
@@ -44,7 +43,6 @@ def needs_of(repro: Repro) -> Needs:
         devices=frozenset(in_arguments | set(_named_devices(nodes))),
         self_contained=imported == plain,
         torch_first=imported & _PLAIN_MODULES == plain and _torch_comes_first(tree, imported, plain),
-        uses_ctypes="ctypes" in imported,
         uses_hashes=any(
             isinstance(node, _HASHED_NODES) or getattr(node, "id", None) in _HASHING_NAMES for node in nodes
         ),
@@ -53,14 +51,6 @@ def needs_of(repro: Repro) -> Needs:
 
 def import_folder(repro: Repro) -> str | None:
     return str(Path(repro.path).resolve().parent) if repro.path else repro.folder
-
-
-def _parse(source: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):  # the build's Python may be newer than ours
-        return None
 
 
 def _torch_comes_first(tree: ast.Module, imported: set[str], plain: set[str]) -> bool:

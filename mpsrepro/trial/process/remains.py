@@ -1,22 +1,26 @@
 """All that one process of a trial left behind, before any judgement."""
 
 import json
+import logging
 import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
-import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from mpsrepro.data.codec import decode_event
+from mpsrepro.data.trial import E
 from mpsrepro.probe.protocol.channel import EVENTS, FILE_PREFIX, IMPORTING, SLOT_PREFIX, STACKS
-from mpsrepro.trial.events import first_event
+from mpsrepro.probe.protocol.events import TAG, Event
+
+logger = logging.getLogger(__name__)
 
 Stopped = Literal["timeout", "memory", "import", "interrupted"]
-T = TypeVar("T")
 
 _LARGEST_CHANNEL = 1 << 30
+_FROM_THE_PROBE = f'{{"{TAG}":'.encode()
 
 
 class Remains(Struct, frozen=True, kw_only=True):
@@ -29,40 +33,32 @@ class Remains(Struct, frozen=True, kw_only=True):
     peak_memory: int | None
     seconds: float
     """As the controller saw it, which is coarser than the probe's own measure."""
-    events: tuple[dict[str, Any], ...] = ()
+    events: tuple[Event, ...] = ()
     files: dict[str, bytes] = {}
     stacks: str = ""
     importing: bool = False
     """It ended before torch was imported, or while it was."""
 
-    def sent(self, name: str, as_type: type[T]) -> T | None:
-        return first_event(self.events, name, as_type)
+    def first(self, kind: type[E]) -> E | None:
+        return next((event for event in self.events if isinstance(event, kind)), None)
 
-    def with_channel(self, folder: Path) -> "Remains":
+    def with_channel(self, folder: Path, script: str, lasting_name: str) -> "Remains":
+        """With what the probe sent, and `lasting_name` in place of the script's temporary path.
+
+        Raises `ProtocolError` for an event that is malformed.
+        """
         contents = dict(_plain_files(folder))
-        lines = contents.get(EVENTS, b"").splitlines()
-        lines += [data.partition(b"\n")[0] for name, data in contents.items() if name.startswith(SLOT_PREFIX)]
-        return msgspec.structs.replace(
+        old, new = (json.dumps(path)[1:-1].encode() for path in (script, lasting_name))
+        stacks = contents.get(STACKS, b"").decode(errors="replace")
+        attached = {name: data for name, data in contents.items() if name.startswith(FILE_PREFIX)}
+        return structs.replace(
             self,
-            events=tuple(_events(lines)),
-            files={
-                n.removeprefix(FILE_PREFIX): data for n, data in contents.items() if n.startswith(FILE_PREFIX)
-            },
-            stacks=contents.get(STACKS, b"").decode(errors="replace"),
+            events=tuple(decode_event(line.replace(old, new)) for line in _messages(contents)),
+            files={name.removeprefix(FILE_PREFIX): data for name, data in attached.items()},
+            stacks=stacks.replace(_as_faulthandler_writes(script), _as_faulthandler_writes(lasting_name)),
+            stdout=self.stdout.replace(script, lasting_name),
+            stderr=self.stderr.replace(script, lasting_name),
             importing=IMPORTING in contents,
-        )
-
-    def renamed(self, old: str, new: str) -> "Remains":
-        """With a path, such as the temporary one of a script, replaced by one that lasts."""
-        if old == new:
-            return self
-        events = json.dumps(self.events).replace(json.dumps(old)[1:-1], json.dumps(new)[1:-1])
-        return msgspec.structs.replace(
-            self,
-            events=tuple(json.loads(events)),
-            stdout=self.stdout.replace(old, new),
-            stderr=self.stderr.replace(old, new),
-            stacks=self.stacks.replace(_as_faulthandler_writes(old), _as_faulthandler_writes(new)),
         )
 
 
@@ -70,14 +66,23 @@ def _as_faulthandler_writes(path: str) -> str:
     return path.encode("ascii", "backslashreplace").decode()
 
 
-def _events(lines: list[bytes]) -> Iterator[dict[str, Any]]:
-    for line in filter(None, lines):
-        try:
-            event = json.loads(line)
-        except (ValueError, RecursionError):  # cut short by the crash
-            continue
-        if isinstance(event, dict) and isinstance(event.get("event"), str):
-            yield event
+def _messages(contents: dict[str, bytes]) -> Iterator[bytes]:
+    """The probe's lines. A kill can cut a write short, and a repro can write to the channel too."""
+    *lines, _unfinished = contents.get(EVENTS, b"").split(b"\n")
+    slots = [data.partition(b"\n")[0] for name, data in contents.items() if name.startswith(SLOT_PREFIX)]
+    for line in filter(None, [*lines, *filter(_is_whole, slots)]):
+        if line.startswith(_FROM_THE_PROBE):
+            yield line
+        else:
+            logger.debug("ignored a line in the channel that is not the probe's: %.80r", line)
+
+
+def _is_whole(slot: bytes) -> bool:
+    try:
+        json.loads(slot)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _plain_files(folder: Path) -> Iterator[tuple[str, bytes]]:

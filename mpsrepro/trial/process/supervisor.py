@@ -2,23 +2,24 @@
 
 import contextlib
 import json
+import logging
 import os
 import selectors
 import signal
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 from msgspec import Struct
 
-from mpsrepro.probe.process.observer import DUMP_SIGNAL
-from mpsrepro.probe.process.trial import REQUEST
 from mpsrepro.probe.protocol.channel import IMPORTING
+from mpsrepro.probe.protocol.request import DUMP_SIGNAL, Request
 from mpsrepro.signatures.recognise import DEVICE_ERROR
 from mpsrepro.trial.process.launcher import IMPORT_LIMIT, TrialProcess
 from mpsrepro.trial.process.memory import MemoryGauge
 from mpsrepro.trial.process.remains import Remains, Stopped
+
+logger = logging.getLogger(__name__)
 
 Echo = Callable[[str, bytes], None]
 """Is given `stdout` or `stderr`, and what was just written there: nothing, at the end."""
@@ -27,6 +28,9 @@ _POLL_SECONDS = 0.025
 _SECONDS_TO_DUMP = 0.3
 _SECONDS_TO_DRAIN = 1.0
 _SECONDS_TO_WIND_DOWN = 3.0
+KEPT_AT_EACH_END = 128 << 10
+_KEPT_OF_DEVICE_ERROR = 4096
+_OVERLAP = 1024
 
 
 class Limits(Struct, frozen=True, kw_only=True):
@@ -37,14 +41,13 @@ class Limits(Struct, frozen=True, kw_only=True):
 
 
 def supervise(
-    process: TrialProcess, request: dict[str, Any], limits: Limits, stop: threading.Event, echo: Echo | None
+    process: TrialProcess, request: Request, limits: Limits, stop: threading.Event, echo: Echo | None
 ) -> Remains:
-    (process.workspace.folder / REQUEST).write_text(json.dumps(request))
+    request.write(str(process.workspace.folder))
     with contextlib.suppress(BrokenPipeError):
         os.write(process.stdin, b"\n")
     with selectors.DefaultSelector() as selector:
-        remains = _Supervision(process, limits, stop, echo, selector).run()
-    return remains.with_channel(process.workspace.channel)
+        return _Supervision(process, limits, stop, echo, selector).run()
 
 
 class _Supervision:
@@ -146,6 +149,7 @@ class _Supervision:
         return may_import and os.path.lexists(self._process.workspace.channel / IMPORTING)
 
     def _end(self, reason: Stopped, first: signal.Signals, grace: float) -> None:
+        logger.info("ending a trial: %s", reason)
         self._stopped = reason
         self._kill_at = time.monotonic() + grace
         self._signal(first if grace else signal.SIGKILL)
@@ -155,13 +159,8 @@ class _Supervision:
             self._process.lifeline.send(bytes([number]))
 
 
-KEPT_AT_EACH_END = 128 << 10
-_KEPT_OF_DEVICE_ERROR = 4096
-_OVERLAP = 1024
-
-
 class Capture:
-    """Keeps the start, the end, and the first device error between them."""
+    """A stream in bounded memory: its start, its end, and the first device error between them."""
 
     def __init__(self) -> None:
         self._head = bytearray()

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import importlib.util
-import json
+import logging
 import os
 import pwd
 import re
@@ -17,11 +17,13 @@ from msgspec import Struct
 from mpsrepro.data.build import Environment
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Trial
-from mpsrepro.probe.process.trial import LAUNCH
 from mpsrepro.probe.protocol.channel import IMPORTING
+from mpsrepro.probe.protocol.request import Grants, Launch
 from mpsrepro.probe.sandbox.policy import is_within
 from mpsrepro.trial.process.needs import import_folder
 from mpsrepro.trial.process.variables import scratch_variables
+
+logger = logging.getLogger(__name__)
 
 _ENCODING_DECLARATION = re.compile(r"\A((?:.*\n)??[ \t]*#.*?coding[:=][ \t]*)[-\w.]+")
 _LARGEST_COPY = 64 << 20
@@ -60,23 +62,25 @@ class Workspace:
         for folder in own:
             folder.mkdir()
         (self.channel / IMPORTING).touch()
-        launch = {
-            "channel": str(self.channel),
-            "preload": preload,
-            "working_folder": str(self.work) if access else os.getcwd(),
-            "variables": scratch_variables(str(temporary)) if access else {},
-            "sandbox": access
-            and {
-                "hidden": _homes(),
-                "needed": [str(self.folder), *access.needed],
-                "readable": access.readable,
-                "writable": [*map(str, own), *access.writable],
-                "network": access.network,
-            },
-        }
-        (self.folder / LAUNCH).write_text(json.dumps(launch))
+        grants = None
+        if access:
+            grants = Grants(
+                hidden=_homes(),
+                needed=[str(self.folder), *access.needed],
+                readable=list(access.readable),
+                writable=[*map(str, own), *access.writable],
+                network=access.network,
+            )
+        launch = Launch(
+            channel=str(self.channel),
+            preload=preload,
+            working_folder=str(self.work) if access else os.getcwd(),
+            variables=scratch_variables(str(temporary)) if access else {},
+            sandbox=grants,
+        )
+        launch.write(str(self.folder))
 
-    def furnish(self, repro: Repro, trusted: bool) -> str:
+    def add_files(self, repro: Repro, trusted: bool) -> str:
         """Put the repro's files in the working folder, and return the path that the script runs from."""
         for name, content in repro.files.items():
             (self.work / os.path.basename(name)).write_bytes(content)
@@ -89,23 +93,25 @@ class Workspace:
             script = str(self.work / os.path.basename(repro.path or "snippet.py"))
             Path(script).write_text(_without_declaration(repro.source), "utf-8", "surrogateescape")
         if folder := _data_folder(repro):
-            self._link_beside(folder, "\n".join([repro.source, *repro.args]))
+            try:
+                self._link_beside(folder, "\n".join([repro.source, *repro.args]))
+            except OSError as error:
+                logger.debug("not all files beside the repro could be linked: %s", error)
         return script
 
     def _link_beside(self, folder: str, text: str) -> None:
         """A small file that the repro names is copied, so that writing it anew harms nothing."""
         is_open = _is_open(folder)
-        with contextlib.suppress(OSError):
-            always, on_demand = _listing(folder, os.stat(folder).st_mtime_ns)
-            named = {name for name in always + on_demand if name in text}
-            for name in named.union(always) if is_open else named:
-                source, target = Path(folder, name), self.work / name
-                if os.path.lexists(target):
-                    continue
-                if is_open and name in named and _is_small_file(source):
-                    shutil.copy(source, target)
-                else:
-                    target.symlink_to(source)
+        always, on_demand = _listing(folder, os.stat(folder).st_mtime_ns)
+        named = {name for name in always + on_demand if name in text}
+        for name in named.union(always) if is_open else named:
+            source, target = Path(folder, name), self.work / name
+            if os.path.lexists(target):
+                continue
+            if is_open and name in named and _is_small_file(source):
+                shutil.copy(source, target)
+            else:
+                target.symlink_to(source)
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

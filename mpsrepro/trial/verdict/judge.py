@@ -7,18 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, structs
-from packaging.version import InvalidVersion, Version
 
+from mpsrepro.common.versions import public_version
 from mpsrepro.data.build import BuildInfo, Environment
-from mpsrepro.data.family import EXPLANATIONS, Recognised, of_family
-from mpsrepro.data.outcome import Frame, Outcome, Verdict
+from mpsrepro.data.family import EXPLANATIONS, Family
+from mpsrepro.data.outcome import Frame, Outcome, Verdict, frames
+from mpsrepro.probe.protocol import events
 from mpsrepro.probe.sandbox.policy import Policy
 from mpsrepro.signatures import stacks
+from mpsrepro.signatures.cause import Recognised, of_family
+from mpsrepro.signatures.exceptions import describe_exception
 from mpsrepro.signatures.generalise import generalise
-from mpsrepro.signatures.recognise import describe_exception, recognise
+from mpsrepro.signatures.recognise import recognise
 from mpsrepro.trial.process.remains import Remains
 from mpsrepro.trial.process.supervisor import Limits
-from mpsrepro.trial.raised import Link, Raised
 from mpsrepro.trial.verdict import obstacles
 
 _NO_SUCH_DEVICE = re.compile(
@@ -28,7 +30,7 @@ _NO_SUCH_DEVICE = re.compile(
 _NO_MPS_KERNELS = "with arguments from the 'MPS' backend"
 _NEEDS_METAL = "without MPS backend"
 _FAILED_TESTS = re.compile(r"^FAILED \(failures=\d+(?!.*errors=)", re.MULTILINE)
-_SIGNAL_FAMILIES = {"SIGSEGV": "segfault", "SIGBUS": "bus-error"}
+_SIGNAL_FAMILIES = {"SIGSEGV": Family.SEGFAULT, "SIGBUS": Family.BUS_ERROR}
 
 
 class Circumstances(Struct, frozen=True, kw_only=True):
@@ -42,31 +44,9 @@ class Circumstances(Struct, frozen=True, kw_only=True):
     import_folder: str
 
 
-class _Torch(Struct):
-    version: str
-    git: str | None
-    device: str
-
-
-class _Untestable(Struct):
-    family: str
-    reason: str
-
-
-class _Finished(Struct):
-    seconds: float
-
-
-class _Confined(Struct):
-    hidden: list[str]
-    readable: list[str]
-    writable: list[str]
-    network: bool
-
-
 def judge(remains: Remains, circumstances: Circumstances) -> Outcome:
-    case = _Judge(remains, circumstances)
-    return case.untestable() or case.limit() or case.crash() or case.exception() or case.ending()
+    judged = _Judge(remains, circumstances)
+    return judged.untestable() or judged.limit() or judged.crash() or judged.exception() or judged.ending()
 
 
 def no_device(device: str) -> str:
@@ -77,9 +57,9 @@ class _Judge:
     def __init__(self, remains: Remains, circumstances: Circumstances) -> None:
         self._remains = remains
         self._given = circumstances
-        self._torch = remains.sent("torch", _Torch)
+        self._torch = remains.first(events.TorchImported)
         self._device = self._torch.device if self._torch else circumstances.device
-        self._raised = remains.sent("exception", Raised)
+        self._raised = remains.first(events.Raised)
 
     @cached_property
     def _recognised(self) -> Recognised | None:
@@ -91,31 +71,33 @@ class _Judge:
 
     def untestable(self) -> Outcome | None:
         remains, expected = self._remains, self._given.environment.expected_version
-        if self._torch and expected and _public(self._torch.version) != _public(expected):
-            return self._skip("build", f"torch {self._torch.version} ran in place of {expected}")
-        if given_up := remains.sent("untestable", _Untestable):
+        if self._torch and expected and public_version(self._torch.version) != public_version(expected):
+            return self._skip(Family.BUILD, f"torch {self._torch.version} ran in place of {expected}")
+        if given_up := remains.first(events.GaveUp):
             if given_up.family == "no-device":
                 return structs.replace(
-                    self._skip("no-device", no_device(given_up.reason)), device=given_up.reason
+                    self._skip(Family.NO_DEVICE, no_device(given_up.reason)), device=given_up.reason
                 )
-            return self._skip(given_up.family, given_up.reason)
+            return self._skip(Family(given_up.family), given_up.reason)
         if remains.stopped == "interrupted":
-            return self._device_failure() or self._skip("interrupted", "stopped with Ctrl-C")
+            return self._device_failure() or self._skip(Family.INTERRUPTED, "stopped with Ctrl-C")
         if remains.status is None:
-            return self._skip("interrupted", "the process that supervised the trial was killed")
+            return self._skip(Family.INTERRUPTED, "the process that supervised the trial was killed")
         if remains.stopped == "import" or (remains.importing and not remains.stopped):
             cause = remains.stderr.strip().rpartition("\n")[2] or _how_it_ended(remains)
-            return self._skip("import", f"torch does not import: {cause}")
+            return self._skip(Family.IMPORT, f"torch does not import: {cause}")
         return None
 
     def limit(self) -> Outcome | None:
         limits, stack = self._given.limits, stacks.dumped_stack(self._remains.stacks, self._given.script)
         if self._remains.stopped == "timeout" and self._raised is None:
             message = f"still running after {limits.seconds:g} s (--timeout)"
-            return self._failure("timeout", of_family("timeout", "timeout", message), stack)
+            return self._failure("timeout", of_family(Family.TIMEOUT, "timeout", message), stack)
         if self._remains.stopped == "memory":
             message = f"used more than {(limits.memory or 0) / 2**20:,.0f} MiB (--memory)"
-            return self._failure("memory", of_family("memory-limit", "memory limit passed", message), stack)
+            return self._failure(
+                "memory", of_family(Family.MEMORY_LIMIT, "memory limit passed", message), stack
+            )
         return None
 
     def crash(self) -> Outcome | None:
@@ -126,7 +108,7 @@ class _Judge:
         if number is None:
             return None
         name = _signal_name(number)
-        family = _SIGNAL_FAMILIES.get(name, "signal")
+        family = _SIGNAL_FAMILIES.get(name, Family.SIGNAL)
         unexplained = Recognised(family, name, f"died of {name}", EXPLANATIONS.get(family))
         cause = recognise(remains.stderr, name) or unexplained
         stack = stacks.dumped_stack(remains.stacks, self._given.script)
@@ -137,61 +119,65 @@ class _Judge:
 
     def exception(self) -> Outcome | None:
         raised = self._raised
-        if raised is None or raised.chain[0].name == "SystemExit":
+        if raised is None or raised.error["name"] == "SystemExit":
             return None
-        error = raised.chain[0]
+        name, stack = raised.error["name"], frames(raised.stack)
         # A child's complaint is in the output, and only its exit status in the exception.
-        output = self._remains.stderr if error.name == "CalledProcessError" else ""
-        cause = self._device_error or describe_exception(error.name, error.text)
+        output = self._remains.stderr if name == "CalledProcessError" else ""
+        cause = self._device_error or describe_exception(name, raised.error["text"])
         verdict: Verdict = "mismatch" if raised.is_assertion and not self._device_error else "error"
-        return self._obstacle(raised.chain, output, cause, raised.stack) or self._failure(
-            verdict, cause, raised.stack, exception=error.name
+        return self._obstacle([raised.error, *raised.causes], output, cause, stack) or self._failure(
+            verdict, cause, stack, exception=name
         )
 
     def ending(self) -> Outcome:
         remains, raised = self._remains, self._raised
         if remains.status == 0:
             return self._device_failure() or self._outcome("pass")
-        stack = raised.stack if raised else ()
+        stack = frames(raised.stack) if raised else ()
         printed = stacks.printed_traceback(remains.stderr)
         if stacks.line_in(printed, self._given.script):
             stack = printed
-        said = raised.chain[0].text if raised and not raised.chain[0].text.lstrip("-").isdigit() else None
+        said = raised.error["text"] if raised and not raised.error["text"].lstrip("-").isdigit() else None
         message = said or _how_it_ended(remains)
-        cause = self._recognised or of_family("exit-status", generalise(said) if said else message, message)
+        cause = self._recognised or of_family(
+            Family.EXIT_STATUS, generalise(said) if said else message, message
+        )
         verdict: Verdict = "mismatch" if _FAILED_TESTS.search(remains.stderr) else "error"
-        chain = raised.chain if raised else ()
+        chain = [raised.error, *raised.causes] if raised else []
         return self._obstacle(chain, remains.stderr, cause, stack) or self._failure(verdict, cause, stack)
 
     def _device_failure(self) -> Outcome | None:
         return self._failure("error", self._device_error, ()) if self._device_error else None
 
     def _obstacle(
-        self, chain: tuple[Link, ...], output: str, cause: Recognised, stack: tuple[Frame, ...]
+        self, chain: list[events.ExceptionData], output: str, cause: Recognised, stack: tuple[Frame, ...]
     ) -> Outcome | None:
         given = self._given
-        confined = self._remains.sent("confined", _Confined)
-        policy = Policy(*structs.astuple(confined)) if confined else None
+        confined = self._remains.first(events.Confined)
+        policy = Policy(**vars(confined)) if confined else None
         found = obstacles.missing_module(chain, output, policy, given.import_folder)
         if policy and not found:
             found = obstacles.sandbox_denial(chain, output, policy, given.working_folder)
         lacks_mps = _NO_MPS_KERNELS in cause.message and self._device != "mps"
         if not found and _NEEDS_METAL in cause.message:  # --device has nothing to put in its place
-            found = obstacles.Obstacle("no-device", f"the repro needs a real MPS device: {cause.message}")
-        if not found and (lacks_mps or cause.family == "mps-unavailable"):
-            found = obstacles.Obstacle("no-device", no_device("mps"))
+            found = obstacles.Obstacle(
+                Family.NO_DEVICE, f"the repro needs a real MPS device: {cause.message}"
+            )
+        if not found and (lacks_mps or cause.family == Family.MPS_UNAVAILABLE):
+            found = obstacles.Obstacle(Family.NO_DEVICE, no_device("mps"))
         if not found and _NO_SUCH_DEVICE.search(cause.message):
-            found = obstacles.Obstacle("no-device", f"the repro's device is not here: {cause.message}")
+            found = obstacles.Obstacle(Family.NO_DEVICE, f"the repro's device is not here: {cause.message}")
         return found and self._skip(found.family, found.message, line=stacks.line_in(stack, given.script))
 
-    def _skip(self, family: str, message: str, **fields: Any) -> Outcome:
+    def _skip(self, family: Family, message: str, **fields: Any) -> Outcome:
         return self._outcome("skip", family=family, message=message, **fields)
 
     def _failure(
         self, verdict: Verdict, cause: Recognised, stack: tuple[Frame, ...], **fields: Any
     ) -> Outcome:
         return self._outcome(
-            "memory" if cause.family == "out-of-memory" and verdict != "crash" else verdict,
+            "memory" if cause.family == Family.OUT_OF_MEMORY and verdict != "crash" else verdict,
             failures=1,
             family=cause.family,
             signature=cause.signature,
@@ -204,7 +190,7 @@ class _Judge:
 
     def _outcome(self, verdict: Verdict, **fields: Any) -> Outcome:
         remains, torch, environment = self._remains, self._torch, self._given.environment
-        finished = remains.sent("finished", _Finished)
+        finished = remains.first(events.Finished)
         return Outcome(
             repro=self._given.name,
             verdict=verdict,
@@ -218,8 +204,6 @@ class _Judge:
             stderr=remains.stderr,
             seconds=finished.seconds if finished else remains.seconds,
             peak_memory=remains.peak_memory,
-            events=remains.events,
-            files=remains.files,
             **fields,
         )
 
@@ -233,10 +217,3 @@ def _how_it_ended(remains: Remains) -> str:
 
 def _signal_name(number: int) -> str:
     return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
-
-
-def _public(version: str) -> str:
-    try:
-        return Version(version).public
-    except InvalidVersion:
-        return version

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mpsrepro.data.family import Family
+from mpsrepro.probe.protocol.events import ExceptionData
 from mpsrepro.probe.sandbox.policy import Policy
-from mpsrepro.trial.raised import Link
 
 _DENIED = (errno.EACCES, errno.EPERM, errno.EXDEV)
 _DENIED_IN_WORDS = re.compile(r"Permission denied|Operation not permitted|cannot be opened|os error (1|13)\b")
@@ -39,21 +40,23 @@ _TRUST = "or run it without a sandbox: --trust"
 
 
 class Obstacle(NamedTuple):
-    family: str
+    family: Family
     message: str
 
 
-def sandbox_denial(chain: Sequence[Link], output: str, policy: Policy, folder: Path) -> Obstacle | None:
+def sandbox_denial(
+    chain: Sequence[ExceptionData], output: str, policy: Policy, folder: Path
+) -> Obstacle | None:
     """`output` tells of denials in native code and child processes. It names files relative to `folder`."""
     for link in chain:
-        if link.errno in _DENIED and link.paths:
-            if denial := next(_denied_paths(link.paths, policy), None):
+        if link["errno"] in _DENIED and link["paths"]:
+            if denial := next(_denied_paths(link["paths"], policy), None):
                 return denial
-        elif not policy.network and (link.name == "gaierror" or _is_refused_socket(link)):
+        elif not policy.network and (link["name"] == "gaierror" or _is_refused_socket(link)):
             return _denied_network()
-        elif link.errno == errno.EPERM:
-            return Obstacle("sandbox", "the sandbox denied a system call; run it without one: --trust")
-    text = "\n".join([*(link.text for link in chain if link.errno is None), output])
+        elif link["errno"] == errno.EPERM:
+            return Obstacle(Family.SANDBOX, "the sandbox denied a system call; run it without one: --trust")
+    text = "\n".join([*(link["text"] for link in chain if link["errno"] is None), output])
     for line in reversed(text.splitlines()):
         if _DENIED_IN_WORDS.search(line):
             names = [quoted or bare for quoted, bare in _QUOTED_OR_PATH.findall(line[:_LONGEST_LINE])]
@@ -63,16 +66,18 @@ def sandbox_denial(chain: Sequence[Link], output: str, policy: Policy, folder: P
                 return denial
     if _DENIED_SAVE in text:
         return Obstacle(
-            "sandbox", f"the sandbox denied writing a file; allow it with --allow-write PATH, {_TRUST}"
+            Family.SANDBOX, f"the sandbox denied writing a file; allow it with --allow-write PATH, {_TRUST}"
         )
     return _denied_network() if not policy.network and _OFFLINE_IN_WORDS.search(text) else None
 
 
-def missing_module(chain: Sequence[Link], output: str, policy: Policy | None, folder: str) -> Obstacle | None:
+def missing_module(
+    chain: Sequence[ExceptionData], output: str, policy: Policy | None, folder: str
+) -> Obstacle | None:
     """`folder` is the first on the repro's `sys.path`."""
-    names = [link.module for link in chain if link.module] if _is_import_error(chain) else []
+    names = [link["module"] for link in chain if link["module"]] if _is_import_error(chain) else []
     names += _MISSING_IN_WORDS.findall(output)[-1:] or _MISSING_MAIN.findall(output)[-1:]
-    if chain and _NO_NUMPY in chain[0].text:
+    if chain and _NO_NUMPY in chain[0]["text"]:
         names.append("numpy")
     # A missing submodule is an API that this version lacks, which no other package supplies.
     name = next((name for name in names if name.isidentifier()), None)
@@ -82,21 +87,25 @@ def missing_module(chain: Sequence[Link], output: str, policy: Policy | None, fo
     if beside and policy and (denial := next(_denied_paths([folder], policy), None)):
         return denial
     return Obstacle(
-        "missing-module", f"no module named {name}; add it with --with {_DISTRIBUTIONS.get(name, name)}"
+        Family.MISSING_MODULE, f"no module named {name}; add it with --with {_DISTRIBUTIONS.get(name, name)}"
     )
 
 
-def _is_import_error(chain: Sequence[Link]) -> bool:
+def _is_import_error(chain: Sequence[ExceptionData]) -> bool:
     """An import that was caught, and then followed by another failure, is not the cause."""
-    return bool(chain) and (chain[0].name.endswith("ImportError") or chain[0].name in _WRAPPERS_OF_IMPORTS)
+    return bool(chain) and (
+        chain[0]["name"].endswith("ImportError") or chain[0]["name"] in _WRAPPERS_OF_IMPORTS
+    )
 
 
-def _is_refused_socket(link: Link) -> bool:
-    return link.errno == (errno.EPERM if sys.platform == "darwin" else errno.EACCES)
+def _is_refused_socket(link: ExceptionData) -> bool:
+    return link["errno"] == (errno.EPERM if sys.platform == "darwin" else errno.EACCES)
 
 
 def _denied_network() -> Obstacle:
-    return Obstacle("sandbox", f"the sandbox denied the network; allow it with --allow-network, {_TRUST}")
+    return Obstacle(
+        Family.SANDBOX, f"the sandbox denied the network; allow it with --allow-network, {_TRUST}"
+    )
 
 
 def _denied_paths(paths: Sequence[str], policy: Policy) -> Iterator[Obstacle]:
@@ -107,7 +116,7 @@ def _denied_paths(paths: Sequence[str], policy: Policy) -> Iterator[Obstacle]:
             denied, flags = "writing", f"--allow-write {shlex.quote(_nearest_existing(path))}"
         else:
             denied, flags = "access to", f"--allow-read {shlex.quote(path)} (--allow-write to change it)"
-        yield Obstacle("sandbox", f"the sandbox denied {denied} {path}; allow it with {flags}, {_TRUST}")
+        yield Obstacle(Family.SANDBOX, f"the sandbox denied {denied} {path}; allow it with {flags}, {_TRUST}")
 
 
 def _nearest_existing(path: str) -> str:

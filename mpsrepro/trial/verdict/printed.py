@@ -3,8 +3,8 @@
 import ast
 import math
 import re
-import warnings
 
+from mpsrepro.common.syntax import parse_or_none
 from mpsrepro.data.repro import Repro
 
 _PURE_MODULES = {
@@ -44,13 +44,10 @@ _SHOWN = 120
 
 def is_repeatable(repro: Repro) -> bool:
     """Errs towards no. Unseeded random ops and threads are noticed by the watched run itself."""
-    if repro.module or repro.is_program:
+    tree = None if repro.module or repro.is_program else parse_or_none(repro.source)
+    if tree is None:
         return False
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(repro.source)))
-    except (SyntaxError, ValueError, RecursionError):
-        return False
+    nodes = list(ast.walk(tree))
     called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     return all(_is_pure(node, id(node) in called) for node in nodes)
 

@@ -11,57 +11,31 @@ from typing import Any
 
 from msgspec import structs
 
-from mpsrepro.data.family import Recognised
+from mpsrepro.data.family import WRONG_RESULTS, Family
 from mpsrepro.data.outcome import Coverage, Finding, Outcome
 from mpsrepro.data.repro import Repro
-from mpsrepro.signatures.recognise import describe_exception, recognise
-from mpsrepro.trial.coverage import describe_coverage
+from mpsrepro.data.trial import Reply
+from mpsrepro.probe.protocol.events import FindingKind, Site, WatchState
+from mpsrepro.signatures.cause import Recognised
+from mpsrepro.signatures.exceptions import describe_exception
+from mpsrepro.signatures.recognise import recognise
 from mpsrepro.trial.verdict import printed
-from mpsrepro.trial.verdict.watch_log import (
-    CALL_VALUES,
-    Sighting,
-    State,
-    WatchLog,
-    is_well_formed,
-    without_log,
-)
+from mpsrepro.trial.verdict.coverage import describe_coverage
+from mpsrepro.trial.verdict.watch_log import WatchLog, finding_at
 
-_WRONG = {
-    "values": "wrong values",
-    "shape": "wrong shape",
-    "dtype": "wrong dtype",
-    "outside": "writes outside its view",
-    "input": "changes its input",
-    "random": "wrong random values",
-}
 _COMPLAINS = re.compile(r"\b(raise |exit\()")
 _LONG_IN_ONE_OP = 10.0
 
 
-def found_by_watching(outcome: Outcome) -> bool:
-    """Whether a merged outcome's failure is one that a run without watching would miss."""
-    return outcome.coverage is not None and outcome.coverage.found_alone
-
-
-def was_watched(outcome: Outcome) -> bool:
-    return outcome.coverage is not None and outcome.coverage.gap is None
-
-
-def watch_payload(untouched: Outcome) -> dict[str, Any]:
-    """What the watched run should know of the untouched one."""
-    said = recognise(untouched.stderr) if untouched.verdict == "error" else None
-    return {"listen": True} if said and said.device_error and not untouched.exception else {}
-
-
-def merge_watched(untouched: Outcome | None, watched: Outcome, repro: Repro) -> Outcome:
-    """`untouched` is None where the watched run was the only one."""
-    log = WatchLog(watched)
+def merge_watched(untouched: Outcome | None, reply: Reply, repro: Repro) -> Outcome:
+    """`reply` is the watched run's, and `untouched` is None where that was the only one."""
+    log, watched = WatchLog(reply), reply.outcome
     first = untouched or watched
-    if first.verdict == "skip" and not (first.family == "interrupted" and log.counts):
-        return without_log(first)
+    if first.verdict == "skip" and not (first.family == Family.INTERRUPTED and log.counts):
+        return first
     outcome = structs.replace(
-        without_log(first),
-        findings=tuple(seen.as_finding() for seen in log.found),
+        first,
+        findings=tuple(finding for _, finding in log.found),
         coverage=_coverage(untouched, watched, log),
     )
     if untouched is None and _ended_by_watching(watched, log):
@@ -71,7 +45,7 @@ def merge_watched(untouched: Outcome | None, watched: Outcome, repro: Repro) -> 
     elif outcome.failed:
         outcome = _explained(outcome, watched, log)
     elif log.found:
-        outcome = _failed_by(log.found[0], outcome, log)
+        outcome = _failed_by(*log.found[0], outcome, log)
     elif untouched is not None and watched.verdict == "crash" and _running(watched, log):
         outcome = _crashed_when_watched(outcome, watched, log)
     elif untouched is not None and watched.verdict == "pass" and log.is_repeatable:
@@ -86,10 +60,10 @@ def _coverage(untouched: Outcome | None, watched: Outcome, log: WatchLog) -> Cov
     gap = None
     if log.is_unavailable:
         gap = f"torch {watched.build.version} is too old to be watched"
-    elif watched.family == "interrupted":
+    elif watched.family == Family.INTERRUPTED:
         gap = "the watched run was stopped with Ctrl-C"
     elif watched.verdict != "pass" and watched.verdict != (untouched or watched).verdict:
-        gap = f"the watched run ended early ({watched.verdict}: {_first_line(watched.message)})"
+        gap = f"the watched run ended early ({watched.verdict}: {watched.first_line})"
     return Coverage(
         compared=sum(counts.compared for counts in log.counts),
         compared_beside=sum(counts.compared_beside for counts in log.counts),
@@ -109,7 +83,9 @@ def _untestable(outcome: Outcome) -> Outcome:
         f"the run ended ({outcome.verdict}) while an op was being compared; --no-watch runs it untouched"
     )
     cleared = dict.fromkeys(("signature", "signal", "explanation", "line"))
-    return structs.replace(outcome, verdict="skip", family="watching", message=message, failures=0, **cleared)
+    return structs.replace(
+        outcome, verdict="skip", family=Family.WATCHING, message=message, failures=0, **cleared
+    )
 
 
 def _is_repros_complaint(outcome: Outcome, repro: Repro) -> bool:
@@ -120,25 +96,27 @@ def _is_repros_complaint(outcome: Outcome, repro: Repro) -> bool:
 
 
 def _explained_by_wrong_result(outcome: Outcome, log: WatchLog) -> Outcome:
-    first = min(log.found, key=lambda seen: seen.finding["kind"] not in _WRONG, default=None)
-    return blamed(outcome, first, first.as_finding(), log) if first else outcome
+    first = min(log.found, key=lambda found: found[1].kind not in WRONG_RESULTS, default=None)
+    return blamed(outcome, *first, log) if first else outcome
 
 
 def _explained(outcome: Outcome, watched: Outcome, log: WatchLog) -> Outcome:
     """Name the op that died, hung or raised."""
+
+    def blame(site: Site, kind: FindingKind, summary: str) -> Outcome:
+        return blamed(outcome, site, finding_at(site, {"kind": kind, "summary": summary}), log)
+
     if outcome.verdict == watched.verdict and (running := _running(watched, log)):
-        return blamed(outcome, running, running.as_finding(kind="ended", summary="did not return"), log)
-    for seen in log.found:
-        if seen.finding["kind"] not in _WRONG and _is_cause(seen.as_finding(), outcome, watched):
-            return blamed(outcome, seen, seen.as_finding(), log)
-    for seen in log.wrote:
-        if (said := recognise(seen.text)) and said.signature == outcome.signature:
-            return blamed(
-                outcome, seen, seen.as_finding(kind="late-error", summary="made the device fail"), log
-            )
-    for seen in log.raised:
-        if describe_exception(seen.exception or "", seen.error).signature == outcome.signature:
-            return blamed(outcome, seen, seen.as_finding(kind="ended", summary="raised the error"), log)
+        return blame(running, "ended", "did not return")
+    for site, finding in log.found:
+        if finding.kind not in WRONG_RESULTS and _is_cause(finding, outcome, watched):
+            return blamed(outcome, site, finding, log)
+    for wrote in log.wrote:
+        if (said := recognise(wrote.text)) and said.signature == outcome.signature:
+            return blame(wrote.site, "late-error", "made the device fail")
+    for raised in log.raised:
+        if describe_exception(raised.exception, raised.error).signature == outcome.signature:
+            return blame(raised.site, "ended", "raised the error")
     return outcome
 
 
@@ -149,45 +127,44 @@ def _is_cause(finding: Finding, outcome: Outcome, watched: Outcome) -> bool:
     return _recognised(finding).signature == outcome.signature
 
 
-def _running(watched: Outcome, log: WatchLog) -> Sighting | None:
+def _running(watched: Outcome, log: WatchLog) -> Site | None:
     """The op in which the process died, or hung."""
-    if watched.verdict not in ("crash", "timeout", "memory") and watched.family != "exit-status":
+    if watched.verdict not in ("crash", "timeout", "memory") and watched.family != Family.EXIT_STATUS:
         return None
     stuck = [
-        Sighting(pid=state.pid, site=state.site)
+        state.site
         for state in log.states
-        if state.site is not None and (watched.verdict != "timeout" or _hung(state, state.site.time))
+        if state.site and (watched.verdict != "timeout" or _hung(state, state.site["time"]))
     ]
-    usable = [seen for seen in stuck if is_well_formed(seen, kind="ended", summary="")]
     # The other processes were stopped after the one at fault, in whatever op they had reached.
-    return min(usable, key=lambda seen: seen.site.time, default=None)
+    return min(stuck, key=lambda site: site["time"], default=None)
 
 
-def _hung(state: State, since: float) -> bool:
+def _hung(state: WatchState, since: float) -> bool:
     """A program that is merely slow is also in some op when its time is up."""
     return time.time() - since > min(_LONG_IN_ONE_OP, since - state.began)
 
 
-def _failed_by(seen: Sighting, outcome: Outcome, log: WatchLog) -> Outcome:
-    finding = seen.as_finding()
-    if finding.kind in _WRONG:
+def _failed_by(site: Site, finding: Finding, outcome: Outcome, log: WatchLog) -> Outcome:
+    if finding.kind in WRONG_RESULTS:
+        family, words = WRONG_RESULTS[finding.kind]
         failure: dict[str, Any] = {
             "verdict": "mismatch",
-            "family": f"op-{finding.kind}",
-            "signature": f"{finding.op.name}: {_WRONG[finding.kind]}",
+            "family": family,
+            "signature": f"{finding.op.name}: {words}",
             "message": f"{finding.op.name} {finding.summary}",
         }
     else:
         cause = _recognised(finding)
         failure = {
-            "verdict": "memory" if cause.family == "out-of-memory" else "error",
+            "verdict": cause.verdict,
             "family": cause.family,
             "signature": cause.signature,
             "message": cause.message,
             "explanation": cause.explanation,
             "exception": finding.exception,
         }
-    return blamed(_found_alone(outcome, stack=finding.stack, **failure), seen, finding, log)
+    return blamed(_found_alone(outcome, stack=finding.stack, **failure), site, finding, log)
 
 
 def _crashed_when_watched(outcome: Outcome, watched: Outcome, log: WatchLog) -> Outcome:
@@ -208,15 +185,15 @@ def _with_printed_compared(outcome: Outcome, watched: Outcome, repro: Repro) -> 
     return _found_alone(
         outcome,
         verdict="mismatch",
-        family="printed",
+        family=Family.PRINTED,
         signature="prints other values when the device is waited for after each op",
         message=f"printed {difference[0]!r}, but {difference[1]!r} when watched, with every op right",
         explanation="Watching waits for the device after each op, which hides races. This looks like one.",
     )
 
 
-def blamed(outcome: Outcome, seen: Sighting, finding: Finding, log: WatchLog) -> Outcome:
-    event, values = log.evidence(seen)
+def blamed(outcome: Outcome, site: Site, finding: Finding, log: WatchLog) -> Outcome:
+    """The outcome, with that call named as its cause."""
     line = outcome.line or finding.line
     if finding.kind == "late-error" and finding.line not in (None, line):
         outcome, line = _noted(outcome, f"The device reported it later, at line {line}."), finding.line
@@ -225,21 +202,20 @@ def blamed(outcome: Outcome, seen: Sighting, finding: Finding, log: WatchLog) ->
         op=finding.op,
         line=line,
         findings=(finding, *(other for other in outcome.findings if other != finding)),
-        events=(*outcome.events, event),
-        files={**outcome.files, CALL_VALUES: values},
+        saved_call=log.saved_call(site),
     )
 
 
 def _remarks(outcome: Outcome, log: WatchLog) -> list[str]:
     remarks = []
     for seen in log.non_finite[:1]:
-        where = f" at line {seen.site.line}" if seen.site.line else ""
+        where = f" at line {seen.site['line']}" if seen.site["line"] else ""
         cpu = {True: "the CPU does too", False: "the CPU does not", None: "it was not run on the CPU"}
         remarks.append(
-            f"{seen.site.call.op}{where} is the first op to make NaN or infinity "
+            f"{seen.site['call']['op']}{where} is the first op to make NaN or infinity "
             f"from finite inputs; {cpu[seen.cpu_does_too]}."
         )
-    if found_by_watching(outcome) and outcome.exception and outcome.op:
+    if outcome.found_by_watching and outcome.exception and outcome.op:
         remarks.append("The repro caught this exception, or never waited for it.")
     return remarks
 
@@ -258,7 +234,3 @@ def _noted(outcome: Outcome, *notes: str) -> Outcome:
 
 def _recognised(finding: Finding) -> Recognised:
     return describe_exception(finding.exception or "", finding.error or "")
-
-
-def _first_line(text: str | None) -> str:
-    return (text or "").partition("\n")[0][:200]

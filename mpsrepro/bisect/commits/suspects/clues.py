@@ -59,7 +59,7 @@ def clues_from(failure: Outcome, repro: Repro, *, is_fix: bool) -> Clues:
 def _ops(failure: Outcome, repro: Repro) -> Iterator[tuple[str, float]]:
     """Least sure first. Without a watched op, the script's calls stand in."""
     if failure.op:
-        yield bare(failure.op.name.removeprefix("aten.").partition(".")[0]), 1.0
+        yield bare(failure.op.parsed.packet), 1.0
         return
     failing = repro.source.split("\n")[failure.line - 1 : failure.line] if failure.line else []
     for text, weight in ((repro.source, _ELSEWHERE_IN_SCRIPT), ("".join(failing), _ON_FAILING_LINE)):

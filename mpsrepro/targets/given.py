@@ -1,21 +1,15 @@
-"""TARGET, and the options that stand in for it."""
+"""The targets of one command as they were given, and the command line that names one of their repros."""
 
 import functools
+import os
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
-import click
-from click.shell_completion import CompletionItem
-
-from mpsrepro.cli.main import AFTER_DASHES
 from mpsrepro.common.errors import InputError
 from mpsrepro.data.repro import Repro
-from mpsrepro.targets.catalogue import catalogue_paths
 from mpsrepro.targets.targets import load_targets
 
-_KEY = "mpsrepro.targets"
 _LONGEST_REPEATED_CODE = 200
 
 
@@ -43,6 +37,11 @@ class Targets:
             raise InputError(f"--snippet {self.snippet} is past the last, which is {len(self._all)}")
         return [self._all[self.snippet - 1]]
 
+    def refuse_to_overwrite(self, output: Path) -> None:
+        inputs = [*self.names, *self.args, *(repro.path for repro in self.load() if repro.path)]
+        if output.exists() and any(os.path.exists(name) and output.samefile(name) for name in inputs):
+            raise InputError(f"{output} is the input, which is never overwritten: give -o another name")
+
     def command_for(self, repro: Repro, *words: str) -> str:
         """The line that runs `mpsrepro WORDS` on this one repro."""
         name, *flags = words
@@ -63,39 +62,3 @@ class Targets:
         return load_targets(
             self.names, code=self.code, module=self.module, args=self.args, offline=self.offline
         )
-
-
-def current_targets() -> Targets | None:
-    """None in a command that takes no TARGET."""
-    ctx = click.get_current_context()
-    if "target_names" in ctx.params and _KEY not in ctx.meta:
-        ctx.meta[_KEY] = Targets(
-            names=ctx.params["target_names"],
-            code=ctx.params["code"],
-            module=ctx.params["module"],
-            args=ctx.meta.get(AFTER_DASHES, []),
-            snippet=ctx.params["snippet"],
-            offline=ctx.params.get("offline", False),
-        )
-    return ctx.meta.get(_KEY)
-
-
-def _complete(ctx: click.Context, param: click.Parameter, start: str) -> list[CompletionItem]:
-    known = [CompletionItem(name) for name in catalogue_paths() if start and name.startswith(start)]
-    return known or [CompletionItem(start, type="file")]
-
-
-def target_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes `targets`."""
-
-    @click.argument("target_names", metavar="[TARGET]... [-- ARGS]", nargs=-1, shell_complete=_complete)
-    @click.option("-c", "code", metavar="CODE", help="Take this code as the repro.")
-    @click.option("-m", "module", metavar="MODULE", help="Take `python -m MODULE` as the repro.")
-    @click.option(
-        "--snippet", type=click.IntRange(min=1), metavar="N", help="Take only a report's Nth repro."
-    )
-    @functools.wraps(command)
-    def with_targets(target_names: object, code: object, module: object, snippet: object, **rest: Any) -> Any:
-        return command(targets=current_targets(), **rest)
-
-    return with_targets

@@ -1,0 +1,38 @@
+"""mpsrepro from Python: one function for each command that runs trials. See docs/api.md.
+
+Options are keywords, named as the flags are. Nothing is printed, and `result.to_json()` is the object that
+`--json` prints. Where the command exits with 2, the function raises `InputError`.
+"""
+
+from mpsrepro.api.commands import bisect, doctor, reduce, report, run, sweep
+from mpsrepro.api.results import (
+    BisectResult,
+    DoctorResult,
+    ReduceResult,
+    ReportResult,
+    RunResult,
+    SweepResult,
+)
+from mpsrepro.common.errors import InputError, Interrupted
+from mpsrepro.common.progress import Activity, Progress
+from mpsrepro.data.outcome import Outcome
+
+__all__ = [
+    "Activity",
+    "BisectResult",
+    "DoctorResult",
+    "InputError",
+    "Interrupted",
+    "Outcome",
+    "Progress",
+    "ReduceResult",
+    "ReportResult",
+    "RunResult",
+    "SweepResult",
+    "bisect",
+    "doctor",
+    "reduce",
+    "report",
+    "run",
+    "sweep",
+]

@@ -1,0 +1,317 @@
+"""One function for each command. Each checks its options, opens a session, and calls the command's pipeline.
+
+A pipeline is imported only by its own function, so that no command waits for the others' libraries.
+"""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Unpack
+
+from msgspec import structs
+
+from mpsrepro.api.invocation import Invocation, check_writable
+from mpsrepro.api.options import (
+    MOST_REPEATS,
+    ClusterOptions,
+    CommonOptions,
+    Several,
+    TargetOptions,
+    Text,
+    checked,
+    count_up_to,
+    path,
+    pattern,
+    several,
+    text,
+)
+from mpsrepro.api.results import (
+    BisectResult,
+    DoctorResult,
+    ReduceResult,
+    ReportResult,
+    RunResult,
+    SweepResult,
+)
+from mpsrepro.bisect.marking.by_metric import Metric
+from mpsrepro.common.errors import InputError, Interrupted
+from mpsrepro.diagnosis.pipeline import diagnose_bisect
+from mpsrepro.reduce.result import NotReduced, Reduction
+from mpsrepro.run import pipeline as running
+from mpsrepro.run.baseline import compare_with, read_results
+from mpsrepro.run.doctor import check_up
+from mpsrepro.run.junit import junit_xml
+from mpsrepro.sweep.result import Bug
+
+if TYPE_CHECKING:
+    from mpsrepro.bisect.stages import StageView
+
+_LONGEST_MINIMAL_REPRO = 40
+
+
+def run(
+    target: Several | None = None,
+    *,
+    torch: Several | None = None,
+    repeat: int = 1,
+    leak: bool = False,
+    junit: Text | None = None,
+    baseline: Text | None = None,
+    **options: Unpack[ClusterOptions],
+) -> RunResult:
+    """Run repros in a sandbox, and say whether each fails, how, and in which op.
+
+    With no target, the catalogue runs. Ctrl-C raises `Interrupted`, with the results so far.
+    """
+    call = Invocation(target, options, ClusterOptions, leak=leak)
+    specs, times = (
+        checked("torch", torch, several) or (),
+        checked("repeat", repeat, count_up_to(MOST_REPEATS)),
+    )
+    repros, earlier = call.targets.load(), checked("baseline", baseline, text)
+    known = None if earlier is None else read_results(earlier)
+    junit_file = call.output_file(junit, "junit")
+
+    def with_next_step(result: running.ReproResult) -> running.ReproResult:
+        repro, named = result.repro, bool(specs)
+        if not result.outcome.failed:
+            return result
+        if repro.is_program or repro.source.count("\n") > _LONGEST_MINIMAL_REPRO:
+            line = call.command(repro, "reduce", *["--torch", result.build.label] * named)
+        else:
+            line = call.command(
+                repro, "bisect", *["--bad", result.build.label] * named, on=result.outcome.machine
+            )
+        return structs.replace(result, next_command=line)
+
+    def finish(results: list[running.ReproResult]) -> RunResult:
+        outcomes = [result.outcome for result in results]
+        if junit_file:
+            junit_file.write_bytes(junit_xml(outcomes))
+        return RunResult(
+            list(map(with_next_step, results)), None if known is None else compare_with(known, outcomes)
+        )
+
+    with call.sessions(reuse=False, every_kind=True) as sessions:
+        try:
+            results = running.run(sessions, repros, specs, times or 1)
+        except Interrupted as stop:
+            raise Interrupted(finish(stop.result)) from None
+    return finish(results)
+
+
+def bisect(
+    target: Several | None = None,
+    *,
+    good: Text | None = None,
+    bad: Text | None = None,
+    stop_at: Literal["release", "nightly", "commit"] = "commit",
+    wheels: Text | None = None,
+    from_source: bool = False,
+    any_failure: bool = False,
+    match: str | re.Pattern[str] | None = None,
+    metric: str | re.Pattern[str] | None = None,
+    whole_program: bool = False,
+    fresh: bool = False,
+    on_step: "Callable[[StageView], None] | None" = None,
+    **options: Unpack[ClusterOptions],
+) -> BisectResult:
+    """Find the release, nightly and commit that broke a repro, or fixed it.
+
+    `on_step` is shown the search as it stands, before and after each build is tested.
+    """
+    from mpsrepro.bisect.pipeline import bisect
+    from mpsrepro.bisect.request import BisectRequest
+
+    call = Invocation(target, options, ClusterOptions)
+    request = BisectRequest(
+        stop_at=stop_at,
+        from_source=from_source,
+        any_failure=any_failure,
+        match=checked("match", match, pattern),
+        metric=checked("metric", metric, _metric),
+        whole_program=whole_program,
+    )
+    ends, folder = (
+        (checked("good", good, text), checked("bad", bad, text)),
+        checked("wheels", wheels, _folder),
+    )
+    repros = call.repros_for("bisect")
+    with call.session(reuse=not fresh) as session:
+        found = bisect(session, repros, request.with_builds(session, *ends, folder), on_step)
+        diagnosis = None if request.metric else diagnose_bisect(session, found)
+    builds = [word for build in found.answer.sides for word in ("--torch", build.label)]
+    confirm = call.command(found.repro, "run", *builds, *found.confirming_flags, on=session.runner.machine)
+    return BisectResult(found.answer, found.searched, request.metric, diagnosis, confirm if builds else None)
+
+
+def reduce(
+    target: Several | None = None,
+    *,
+    torch: Text | None = None,
+    good: Text | None = None,
+    output: Text | None = None,
+    repeat: int | None = None,
+    leak: bool = False,
+    fresh: bool = False,
+    **options: Unpack[TargetOptions],
+) -> ReduceResult:
+    """Make the smallest script that fails in the same way, and say which conditions matter.
+
+    Ctrl-C raises `Interrupted`, with the best so far.
+    """
+    from mpsrepro.reduce.pipeline import reduce
+
+    call = Invocation(target, options, TargetOptions, leak=leak)
+    spec, good_spec = checked("torch", torch, text), checked("good", good, text)
+    repros, file, tries = (
+        call.repros_for("reduce"),
+        call.output_file(output),
+        checked("repeat", repeat, count_up_to()),
+    )
+
+    def finish(reduction: Reduction) -> ReduceResult:
+        written = _write(file, reduction.script, reduction.files)
+        words = [
+            "mpsrepro",
+            "report",
+            str(file),
+            *(["--torch", spec] if spec else []),
+            *["--offline"] * call.options.sources.offline,
+        ]
+        return ReduceResult(
+            reduction,
+            reduction.outcome,
+            reduction.notes,
+            [*filter(None, [file]), *written],
+            shlex.join(words) if file else None,
+        )
+
+    with call.session(reuse=False) as session:
+        build, good_build = session.build(spec), session.build(good_spec) if good_spec else None
+        try:
+            return finish(reduce(session, repros, build, good=good_build, tries=tries, fresh=fresh))
+        except NotReduced as refusal:
+            return ReduceResult(None, refusal.outcome, [str(refusal)])
+        except Interrupted as stop:
+            raise Interrupted(finish(stop.result)) from None
+
+
+def sweep(
+    target: Several | None = None,
+    *,
+    torch: Text | None = None,
+    op: Several | None = None,
+    all: bool = False,
+    output: Text | None = None,
+    fresh: bool = False,
+    **options: Unpack[ClusterOptions],
+) -> SweepResult:
+    """Find which other ops, dtypes and layouts fail too, and group the failures by cause."""
+    from mpsrepro.sweep.pipeline import sweep
+
+    call = Invocation(target, options, ClusterOptions)
+    names, folder = checked("op", op, several) or (), checked("output", output, path)
+    if [call.targets.given, bool(names), bool(all)].count(True) != 1:
+        raise InputError("sweep needs exactly one of: a TARGET, --op NAME, --all")
+    repros = call.targets.load() if call.targets.given else []
+    if folder:
+        check_writable(folder / "script.py")
+    with call.session(reuse=not fresh) as session:
+        found = sweep(session, session.build(checked("torch", torch, text)), repros, names)
+    return SweepResult(found, [_write_bug(bug, folder) if folder else None for bug in found.bugs])
+
+
+def report(
+    target: Several | None = None,
+    *,
+    torch: Several | None = None,
+    output: Text | None = None,
+    no_reduce: bool = False,
+    comment: bool = False,
+    repeat: int | None = None,
+    leak: bool = False,
+    fresh: bool = False,
+    **options: Unpack[TargetOptions],
+) -> ReportResult:
+    """Write the issue for a failing repro, in PyTorch's bug form. It is never posted."""
+    from mpsrepro.report.pipeline import NothingToReport, ReportRequest, report
+
+    call = Invocation(target, options, TargetOptions, leak=leak)
+    specs, tries = checked("torch", torch, several) or (), checked("repeat", repeat, count_up_to())
+    repros, file = call.repros_for("report"), call.output_file(output)
+    with call.session(reuse=not fresh) as session:
+        named = {spec: session.build(spec) for spec in specs}
+        own = session.own_build() if specs else session.build(None)
+        request = ReportRequest(
+            builds=list(dict.fromkeys(filter(None, [*named.values(), own]))),
+            newest_nightly=named.get("nightly"),
+            tries=tries,
+            reduce=not no_reduce,
+            as_comment=comment,
+        )
+        try:
+            found = report(session, repros, request)
+        except NothingToReport as refusal:
+            return ReportResult(None, [str(refusal)])
+    with_nightly = None
+    if not found.evidence.tried_newest_nightly and "nightly" not in specs:
+        with_nightly = call.command(
+            found.repro, "report", *(word for spec in (*specs, "nightly") for word in ("--torch", spec))
+        )
+    return ReportResult(
+        found,
+        found.warnings,
+        _write(file, found.draft.document, found.evidence.shown.repro.files),
+        with_nightly,
+    )
+
+
+def doctor(*, torch: Text | None = None, **options: Unpack[CommonOptions]) -> DoctorResult:
+    """Describe the machine and its devices, and find out what the sandbox blocks by trying."""
+    with Invocation(None, options, CommonOptions).session(reuse=False) as session:
+        return DoctorResult(check_up(session.tester(session.build(checked("torch", torch, text)))))
+
+
+def _metric(value: str | re.Pattern[str]) -> Metric:
+    if value == "time" or value == "memory":
+        return Metric("time" if value == "time" else "memory")
+    if not (found := pattern(value)).groups:
+        raise ValueError(r"give time, memory, or a regex with a group for the number: 'loss (\S+)'")
+    return Metric(found)
+
+
+def _folder(value: Text) -> Path:
+    if not path(value).is_dir():
+        raise ValueError(f"{text(value)!r} {'is not a folder' if path(value).exists() else 'does not exist'}")
+    return path(value)
+
+
+def _write(file: Path | None, content: str, data: Mapping[str, bytes]) -> list[Path]:
+    """Write a text, and beside it the data files, which are returned.
+
+    They are named after their content, so they replace nothing but themselves.
+    """
+    if file:
+        file.write_bytes(content.encode())
+    folder = file.parent if file else Path()
+    for name, its_bytes in data.items():
+        (folder / name).write_bytes(its_bytes)
+    return [folder / name for name in data]
+
+
+def _write_bug(bug: Bug, folder: Path) -> Path | None:
+    """Write a bug's script under a name that no other script has."""
+    if bug.reduction is None:
+        return None
+    script, stem = bug.reduction.script, f"{bug.ops[0].strip('_')}_{bug.outcome.verdict}"
+    files = (folder / (f"{stem}_{number}.py" if number > 1 else f"{stem}.py") for number in count(1))
+    file = next(
+        each
+        for each in files
+        if not each.exists() or (each.is_file() and each.read_bytes() == script.encode())
+    )
+    _write(file, script, bug.reduction.files)
+    return file

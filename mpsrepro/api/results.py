@@ -1,0 +1,195 @@
+"""What each command gives: its result, its JSON, and its exit status. docs/json.md is the contract."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec import to_builtins
+
+from mpsrepro import JSON_SCHEMA
+from mpsrepro.bisect.marking.by_metric import Metric
+from mpsrepro.bisect.result import Answer
+from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Repro
+from mpsrepro.diagnosis.result import Diagnosis
+from mpsrepro.reduce.result import Reduction
+from mpsrepro.run.baseline import BaselineComparison
+from mpsrepro.run.doctor import Checkup
+from mpsrepro.run.pipeline import ReproResult
+from mpsrepro.sweep.result import Bug, Sweep
+
+if TYPE_CHECKING:  # slow to import, and only `report` needs it
+    from mpsrepro.report.pipeline import Report
+
+_FAILED, _ALL_SKIPPED = 1, 125
+
+
+def _document(fields: dict[str, Any]) -> dict[str, Any]:
+    """Just what a reader of the printed JSON gets: lists in place of tuples, and text in place of enums."""
+    document: dict[str, Any] = json.loads(json.dumps({"schema": JSON_SCHEMA, **to_builtins(fields)}))
+    return document
+
+
+@dataclass(frozen=True)
+class RunResult:
+    results: Sequence[ReproResult]
+    baseline: BaselineComparison | None = None
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [result.outcome for result in self.results]
+
+    @property
+    def new_failures(self) -> list[ReproResult]:
+        """All failures, or with a baseline, those that it does not have."""
+        if self.baseline is None:
+            return [result for result in self.results if result.outcome.failed]
+        changes = zip(self.results, self.baseline.changes, strict=True)
+        return [result for result, change in changes if change.status == "broken"]
+
+    @property
+    def exit_status(self) -> int:
+        if self.new_failures:
+            return _FAILED
+        return _ALL_SKIPPED if all(outcome.verdict == "skip" for outcome in self.outcomes) else 0
+
+    def to_json(self) -> dict[str, Any]:
+        results = [each.outcome.to_json() | {"diagnosis": each.diagnosis} for each in self.results]
+        return _document(
+            {"results": results, **({"baseline": self.baseline.to_json()} if self.baseline else {})}
+        )
+
+
+@dataclass(frozen=True)
+class BisectResult:
+    answer: Answer
+    searched: Repro
+    """What ran on each build: the repro, or its failing op alone."""
+    metric: Metric | None
+    diagnosis: Diagnosis | None
+    confirm: str | None
+    """The command that shows the answer again."""
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.answer.edges else _FAILED
+
+    def to_json(self) -> dict[str, Any]:
+        return _document(self.answer.to_json() | {"confirm": self.confirm, "diagnosis": self.diagnosis})
+
+
+@dataclass(frozen=True)
+class ReduceResult:
+    reduction: Reduction | None
+    """None if the repro does not fail, or cannot be reduced. `notes` then says why."""
+    outcome: Outcome
+    """Of the reduced script, or else of the repro."""
+    notes: Sequence[str]
+    files: Sequence[Path] = ()
+    """Those that were written."""
+    next_command: str | None = None
+
+    @property
+    def script(self) -> str | None:
+        return self.reduction.script if self.reduction else None
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.reduction else _FAILED
+
+    def to_json(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {"script": self.script, "outcome": self.outcome.to_json()}
+        if found := self.reduction:
+            fields |= {"method": found.method, "summary": found.summary, "conditions": found.conditions}
+            fields["files"] = list(map(str, self.files))
+        return _document(fields | {"notes": self.notes})
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    sweep: Sweep
+    files: Sequence[Path | None]
+    """For each bug, the script that was written, if any."""
+
+    @property
+    def exit_status(self) -> int:
+        sweep = self.sweep
+        if sweep.bugs or (sweep.origin and sweep.origin.failed):
+            return _FAILED
+        return 0 if sweep.passed or sweep.origin else _ALL_SKIPPED
+
+    def to_json(self) -> dict[str, Any]:
+        sweep = self.sweep
+        remarks = {
+            kind: [remark for remark in sweep.remarks if remark.kind == kind]
+            for kind in ("unsupported", "unconfirmed", "untested")
+        }
+        fields = {
+            "cases": sweep.cases,
+            "findings": [_finding(bug, file) for bug, file in zip(sweep.bugs, self.files, strict=True)],
+            "device": sweep.device,
+            "build": sweep.build,
+            "origin": sweep.origin and sweep.origin.to_json(),
+            "ops": sweep.ops,
+            "passed": sweep.passed,
+            "not_compared": sweep.not_compared,
+            **remarks,
+            "notes": sweep.notes,
+        }
+        return _document(fields)
+
+
+def _finding(bug: Bug, file: Path | None) -> dict[str, Any]:
+    return {
+        "ops": bug.ops,
+        "summary": bug.summary,
+        "script": bug.reduction and bug.reduction.script,
+        "outcome": bug.outcome.to_json(),
+        "cases": bug.cases,
+        "conditions": bug.reduction.conditions if bug.reduction else (),
+        "grid": bug.grid,
+        "file": file and str(file),
+    }
+
+
+@dataclass(frozen=True)
+class ReportResult:
+    report: "Report | None"
+    """None if there is nothing to report. `notes` then says why."""
+    notes: Sequence[str]
+    files: Sequence[Path] = ()
+    """The data that was too large to paste, to be attached."""
+    with_nightly: str | None = None
+    """The command that adds the newest nightly, if that was not tried."""
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.report else _FAILED
+
+    def to_json(self) -> dict[str, Any]:
+        if self.report is None:
+            return _document({"title": None, "labels": None, "body": None, "notes": self.notes})
+        evidence = self.report.evidence
+        fields = {
+            **to_builtins(self.report.draft),
+            "script": evidence.shown.repro.source or None,
+            "test": evidence.test,
+            "diagnosis": self.report.diagnosis,
+            "notes": self.notes,
+            "files": list(map(str, self.files)),
+        }
+        return _document(fields)
+
+
+@dataclass(frozen=True)
+class DoctorResult:
+    checkup: Checkup
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.checkup.is_healthy else _FAILED
+
+    def to_json(self) -> dict[str, Any]:
+        return _document(to_builtins(self.checkup))

@@ -1,0 +1,216 @@
+"""What the probe tells the controller about any trial, and about a watched one.
+
+Each class is one kind of event. The probe builds it, and the controller checks what arrives against the same
+class. The events that answer a task stand beside that task, in `tasks.py`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, TypedDict
+
+from .calls import CallDescription, Piece
+
+TAG = "mpsrepro"
+"""The first key of every message, whose value is the name of the message's class."""
+
+FindingKind = Literal[
+    "values", "shape", "dtype", "outside", "input", "random", "raises", "late-error", "leak", "ended"
+]
+SkipCause = Literal["import", "missing-module", "no-device", "no-sandbox", "syntax", "too-old"]
+
+
+class Message:
+    """A dataclass whose fields are plain JSON. Its class is found again by its name."""
+
+    classes: ClassVar[dict[str, type[Message]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        Message.classes[cls.__name__] = cls
+
+    def to_json(self) -> dict[str, Any]:
+        return {TAG: type(self).__name__, **vars(self)}
+
+
+class Event(Message):
+    """A message from the probe."""
+
+
+class FrameData(TypedDict):
+    file: str
+    line: int
+    function: str
+
+
+@dataclass
+class Confined(Event):
+    """The trial is in the sandbox. These are the fields of its `Policy`."""
+
+    hidden: list[str]
+    readable: list[str]
+    writable: list[str]
+    network: bool
+
+
+@dataclass
+class TorchImported(Event):
+    version: str
+    git: str | None
+    device: str
+
+
+@dataclass
+class GaveUp(Event):
+    """The trial is a `skip`."""
+
+    family: SkipCause
+    reason: str
+
+
+class ExceptionData(TypedDict):
+    name: str
+    text: str
+    errno: int | None
+    paths: list[str]
+    module: str | None
+    """The one that could not be found."""
+
+
+@dataclass
+class Raised(Event):
+    """An exception that nothing caught."""
+
+    error: ExceptionData
+    causes: list[ExceptionData]
+    stack: list[FrameData]
+    is_assertion: bool
+
+
+@dataclass
+class Finished(Event):
+    seconds: float
+
+
+@dataclass
+class DeviceWorks(Event):
+    """After the repro, the device could still add two numbers."""
+
+
+class WrongElement(TypedDict):
+    index: list[int]
+    expected: str
+    got: str
+
+
+class FindingDetail(TypedDict, total=False):
+    """The fields of the controller's `Finding` that only some kinds have."""
+
+    result: int | None
+    count: int
+    total: int
+    region: list[tuple[int, int]]
+    samples: list[WrongElement]
+    misplaced: bool
+    non_finite: int
+    also: str
+    exception: str
+    error: str
+
+
+class FindingData(FindingDetail):
+    kind: FindingKind
+    summary: str
+
+
+class Place(TypedDict):
+    line: int | None
+    stack: list[FrameData]
+
+
+class Site(Place):
+    """One op call: where and when it was made, and where its inputs were saved."""
+
+    pid: int
+    number: int
+    time: float
+    call: CallDescription
+    backward_of: str | None
+    saved: list[Piece | None]
+    file: str
+    recent: list[tuple[int, CallDescription]]
+    """The calls just before it, by number. Empty until the call has turned out to matter."""
+
+
+@dataclass
+class WatchUnavailable(Event):
+    """This torch is too old to be watched."""
+
+
+@dataclass
+class WatchState(Event):
+    """What a watched process is doing, unless it is the program's own work."""
+
+    began: float
+    site: Site | None
+    """The op that is running. None while one is being compared."""
+
+
+@dataclass
+class WatchCounts(Event):
+    """One for each watched process."""
+
+    compared: int = 0
+    compared_beside: int = 0
+    sampled_out: int = 0
+
+
+@dataclass
+class OpFound(Event):
+    site: Site
+    finding: FindingData
+
+
+@dataclass
+class OpRaised(Event):
+    """The latest exception of any op: it may be the one that ends the program."""
+
+    site: Site
+    exception: str
+    error: str
+
+
+@dataclass
+class OpWrote(Event):
+    """What an op wrote to standard error."""
+
+    site: Site
+    text: str
+
+
+@dataclass
+class OpMadeNonFinite(Event):
+    site: Site
+    cpu_does_too: bool | None
+
+
+@dataclass
+class OpNotCompared(Event):
+    op: str
+    reason: str
+
+
+@dataclass
+class EarlyCall(Event):
+    """One of an op's first calls, which may have left something in a cache."""
+
+    pid: int
+    number: int
+    call: CallDescription
+
+
+@dataclass
+class Unrepeatable(Event):
+    """Two runs of this program need not print the same."""
+
+    reason: str

@@ -1,0 +1,80 @@
+"""Run each repro on each build and kind of machine."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, product, zip_longest
+
+from msgspec import Struct, structs
+
+from mpsrepro.common.errors import Interrupted
+from mpsrepro.data.build import Build
+from mpsrepro.data.outcome import Outcome, merge_runs
+from mpsrepro.data.repro import Repro
+from mpsrepro.data.trial import Trial
+from mpsrepro.diagnosis.pipeline import diagnose
+from mpsrepro.diagnosis.result import Diagnosis
+from mpsrepro.failure.failure import Failure
+from mpsrepro.session.session import Session
+
+
+class ReproResult(Struct, frozen=True):
+    """One repro on one build and kind of machine."""
+
+    repro: Repro
+    build: Build
+    outcome: Outcome
+    diagnosis: Diagnosis | None = None
+    next_command: str | None = None
+    """What to run next, after a failure."""
+
+
+def run(
+    sessions: Sequence[Session], repros: Sequence[Repro], specs: Sequence[str], repeat: int
+) -> list[ReproResult]:
+    """The whole command, with a session for each kind of machine. Raises `Interrupted` with what it has."""
+    plans = [_trials(session, repros, specs) for session in sessions]
+    results: list[ReproResult] = []
+    try:
+        streams = [_results(session, trials, repeat) for session, trials in zip(sessions, plans, strict=True)]
+        # In turns, so that every kind of machine is at work.
+        results.extend(filter(None, chain.from_iterable(zip_longest(*streams))))
+        if len(sessions) == len(repros) == 1:
+            _diagnose_first_failure(sessions[0], results)
+    except KeyboardInterrupt:
+        # A program that never ends has its findings only now.
+        cut_short = sessions[0].runner.stop()
+        results += [
+            ReproResult(trial.repro, trial.build, outcome.without_saved_call())
+            for trial, outcome in cut_short
+            if trial in plans[0] and (outcome.failed or len(cut_short) == 1)
+        ]
+        if not results:
+            raise
+        raise Interrupted(results) from None
+    return results
+
+
+def _trials(session: Session, repros: Sequence[Repro], specs: Sequence[str]) -> list[Trial]:
+    builds = dict.fromkeys([session.build(spec) for spec in specs] or [session.build(None)])
+    return [session.tester(build).trial(repro) for build, repro in product(builds, repros)]
+
+
+def _results(session: Session, trials: Sequence[Trial], repeat: int) -> Iterator[ReproResult]:
+    outcomes = session.run(structs.replace(trial, repetition=n) for trial in trials for n in range(repeat))
+
+    def with_progress() -> Iterator[Outcome]:
+        total = len(trials) * repeat
+        for done in range(total):
+            session.say(trials[done // repeat].repro.name, done, total)
+            yield next(outcomes)
+
+    shown = with_progress()
+    for trial in trials:
+        yield ReproResult(trial.repro, trial.build, merge_runs(islice(shown, repeat)).without_saved_call())
+
+
+def _diagnose_first_failure(session: Session, results: list[ReproResult]) -> None:
+    for place, result in enumerate(results):
+        if result.outcome.failed and not result.outcome.is_on_cpu:
+            diagnosis, _ = diagnose(session.tester(result.build), Failure(result.repro, result.outcome))
+            results[place] = structs.replace(result, diagnosis=diagnosis)
+            return
