@@ -1,4 +1,4 @@
-"""Read input up to a limit, and decode it."""
+"""Read input and decode it, within limits that refuse at once what would take minutes."""
 
 import importlib.util
 import sys
@@ -11,6 +11,7 @@ MEBIBYTE = 2**20
 TEXT_LIMIT = 8 * MEBIBYTE
 NOTEBOOK_LIMIT = 128 * MEBIBYTE
 """Notebooks carry their pictures with them."""
+LINE_LIMIT = 200_000
 
 
 def read_file(path: Path, name: str, limit: int = TEXT_LIMIT) -> bytes:
@@ -32,6 +33,11 @@ def read_stream(stream: BinaryIO, name: str, limit: int) -> bytes:
     if len(data) > limit:
         raise InputError(f"{name} is larger than the limit of {limit // MEBIBYTE} MiB")
     return data
+
+
+def check_length(text: str, name: str) -> None:
+    if text.count("\n") > LINE_LIMIT:
+        raise InputError(f"{name} is longer than the limit of {LINE_LIMIT:,} lines")
 
 
 def decode(data: bytes, name: str) -> str:

@@ -6,9 +6,8 @@ from pathlib import Path
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.syntax import describe, has_code, syntax_error
 from mpsrepro.data.repro import Repro
-from mpsrepro.targets.files import decode, read_file
+from mpsrepro.targets.files import check_length, decode, read_file
 from mpsrepro.targets.header import read_header
-from mpsrepro.targets.limits import check_length
 
 
 def script_file(path: Path, name: str) -> Repro:

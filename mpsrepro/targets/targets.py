@@ -13,8 +13,7 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.targets import scripts
 from mpsrepro.targets.catalogue import catalogue, catalogue_paths
 from mpsrepro.targets.command import load_command
-from mpsrepro.targets.files import NOTEBOOK_LIMIT, TEXT_LIMIT, decode, read_file, read_stdin
-from mpsrepro.targets.limits import check_length
+from mpsrepro.targets.files import NOTEBOOK_LIMIT, TEXT_LIMIT, check_length, decode, read_file, read_stdin
 from mpsrepro.targets.sniffing import is_notebook, is_script
 
 STDIN = "<stdin>"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.syntax import syntax_error
 from mpsrepro.targets.issues.documents import document_repros
-from mpsrepro.targets.issues.version_hint import torch_version
+from mpsrepro.targets.issues.thread import torch_version
 
 SAMPLES = Path(__file__).with_name("reports")
 _, *SECTIONS = re.split(r"^==== (.*)\n", (SAMPLES / "layouts.txt").read_text(), flags=re.MULTILINE)

@@ -24,7 +24,7 @@ TIMEOUT_SECONDS = 30
 T = TypeVar("T")
 
 
-class Entry(msgspec.Struct):
+class GitHubPost(msgspec.Struct):
     """An issue or a comment."""
 
     id: int = 0
@@ -46,26 +46,26 @@ def issue_repros(url: str) -> list[Repro]:
         raise InputError(f"{host} is not GitHub: for GitHub Enterprise, set GITHUB_API_URL")
     name, page = f"{link['repo']}#{link['number']}", f"{link['site']}/{link['repo']}/issues/{link['number']}"
     issues = f"{api}/repos/{link['repo']}/issues"
-    issue = decoded(get(f"{issues}/{link['number']}", name), Entry)
+    issue = decoded(get(f"{issues}/{link['number']}", name), GitHubPost)
     comments = all_comments(f"{issues}/{link['number']}/comments?per_page=100", name)
 
-    def post(comment: Entry) -> Post:
+    def post(comment: GitHubPost) -> Post:
         anchor = f"issuecomment-{comment.id}"
         return Post(f"{name}/{anchor}", comment.text, f"{page}#{anchor}", issue.title)
 
     opening = Post(name, issue.text, page, issue.title)
     if not link["comment"]:
         return report_repros([opening, *map(post, comments)])
-    wanted = decoded(get(f"{issues}/comments/{link['comment']}", f"that comment on {name}"), Entry)
+    wanted = decoded(get(f"{issues}/comments/{link['comment']}", f"that comment on {name}"), GitHubPost)
     return report_repros([post(wanted)], [opening, *(post(c) for c in comments if c.id < wanted.id)])
 
 
-def all_comments(url: str, name: str) -> list[Entry]:
-    comments: list[Entry] = []
+def all_comments(url: str, name: str) -> list[GitHubPost]:
+    comments: list[GitHubPost] = []
     origin = "{0.scheme}://{0.netloc}/".format(urlsplit(url))
     for _ in range(PAGE_LIMIT):
         response = get(url, f"the comments on {name}")
-        comments += decoded(response, list[Entry])
+        comments += decoded(response, list[GitHubPost])
         if "next" not in response.links:
             return comments
         url = response.links["next"]["url"]

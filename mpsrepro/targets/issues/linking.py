@@ -1,13 +1,14 @@
-"""Turn a thread's fragments into scripts that stand alone, each with the blocks that it builds on."""
+"""Turn a thread's fragments into distinct scripts that stand alone, each with the blocks it builds on."""
 
+import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from mpsrepro.targets.issues.echo import with_last_echoed
-from mpsrepro.targets.issues.fragment import Form, Fragment
-from mpsrepro.targets.issues.imports import CUSTOMARY, imported, with_imports
+from mpsrepro.targets.issues.fragments import Form, Fragment
+from mpsrepro.targets.issues.implied import CUSTOMARY, ECHO, imported, with_imports, with_last_echoed
 from mpsrepro.targets.issues.roles import (
+    IMPORTS,
     changed_names,
     does_work,
     has_import,
@@ -16,14 +17,14 @@ from mpsrepro.targets.issues.roles import (
     only_lists_values,
     only_observes,
 )
-from mpsrepro.targets.issues.statement import Statement, unbound_names
+from mpsrepro.targets.issues.statement import Statement, names_in, unbound_names
 from mpsrepro.targets.issues.uncalled import with_calls
 
 DEVICE_NAMES = {"device", "DEVICE", "dev", "mps", "mps_device"}
 
 
 @dataclass
-class Script:
+class LinkedScript:
     fragment: Fragment
     statements: list[Statement]
     problem: str | None
@@ -31,7 +32,7 @@ class Script:
     """Cut from a program that the report does not hold."""
 
 
-class Thread:
+class Linker:
     def __init__(self, posts: list[list[Fragment]]) -> None:
         self.fragments = [fragment for post in posts for fragment in post]
         self.post_of = {fragment: post for post in posts for fragment in post}
@@ -45,7 +46,7 @@ class Thread:
             if self.lacks_names(fragment) and not has_import(fragment.statements):
                 self.provides[fragment] = set()  # An excerpt would spoil what builds on it.
 
-    def scripts(self) -> list[Script]:
+    def scripts(self) -> list[LinkedScript]:
         """A block that only prepares for later ones in its post is part of them, and no script itself."""
         scripts = [script for fragment in self.fragments if (script := self.script(fragment))]
         absorbed = {
@@ -58,7 +59,7 @@ class Thread:
         }
         return [script for script in scripts if script.fragment not in absorbed]
 
-    def script(self, fragment: Fragment) -> Script | None:
+    def script(self, fragment: Fragment) -> LinkedScript | None:
         if may_be_output(fragment):
             return None
         bases = self.foundations[fragment]
@@ -71,7 +72,7 @@ class Thread:
         if fragment.form is Form.UNMARKED and dict(imported(statements)).keys() <= {"sys"}:
             return None  # Nothing but our own echo ties it to a program.
         if problem := next((f.problem for f in [*bases, fragment] if f.problem), None):
-            return Script(fragment, statements, problem)
+            return LinkedScript(fragment, statements, problem)
         if not is_worth_running(own, fragment.form):
             return None
         return completed(fragment, statements)
@@ -140,12 +141,50 @@ def is_worth_running(statements: list[Statement], form: Form) -> bool:
     return form is not Form.UNMARKED and any(not s.reads & {"torch", "platform", "np"} for s in shows)
 
 
-def completed(fragment: Fragment, statements: list[Statement]) -> Script:
+def completed(fragment: Fragment, statements: list[Statement]) -> LinkedScript:
     missing = set() if "*" in dict(imported(statements)) else unbound_names(statements)
     if missing <= DEVICE_NAMES:
         devices = [Statement(f'{name} = "mps"  # The report does not define it.') for name in sorted(missing)]
-        return Script(fragment, [*devices, *statements], None)
+        return LinkedScript(fragment, [*devices, *statements], None)
     if missing and not has_import(fragment.statements):
         names = ", ".join(f"`{name}`" for name in sorted(missing))
-        return Script(fragment, statements, f"the code uses {names}, which the report never defines", True)
-    return Script(fragment, statements, None)
+        return LinkedScript(
+            fragment, statements, f"the code uses {names}, which the report never defines", True
+        )
+    return LinkedScript(fragment, statements, None)
+
+
+def without_duplicates(scripts: list[LinkedScript]) -> list[LinkedScript]:
+    """Keep the first of the scripts that do the same thing.
+
+    A transcript that stops short, as one does at a crash, still repeats its script.
+    """
+    kept: dict[tuple[str, ...], LinkedScript] = {}
+    for script in scripts:
+        key = (script.problem or "", *steps(script.statements))
+        is_transcript = script.fragment.form is Form.TRANSCRIPT
+        if not (is_transcript and any(earlier[: len(key)] == key for earlier in kept)):
+            kept.setdefault(key, script)
+    return list(kept.values())
+
+
+def steps(statements: list[Statement]) -> Iterator[str]:
+    """What the script does, whatever its layout, its order of imports and its way of showing a value."""
+    origins = dict(imported(statements))
+    for statement in statements:
+        if not statement.nodes:
+            yield statement.text
+        for node in statement.nodes:
+            if not isinstance(node, IMPORTS):
+                step = unshown(node)
+                names = sorted(names_in(step) & origins.keys())
+                yield ast.dump(step) + "".join(origins[n] for n in names if n not in CUSTOMARY)
+
+
+def unshown(node: ast.stmt) -> ast.AST:
+    match node:
+        case ast.Expr(ast.Call(function, [value], [])) if ast.unparse(function) in ("print", ECHO):
+            return value
+        case ast.Expr(value):
+            return value
+    return node

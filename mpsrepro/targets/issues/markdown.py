@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from mpsrepro.targets.issues.fragment import Line
+from mpsrepro.targets.issues.scanning import NumberedLine
 
 GLUED_FENCE = re.compile(r"([\s>*.\d)-]*+[^`]+)(```\w*)\s*")  # After more than a list's or quote's marks.
 CODE_AS_TAG = re.compile(r"(\s*```(?:python3? |py )?)\s*((?:import |from |>>>|[\w.]+ ?[=(])[^`]*)")
@@ -30,7 +30,7 @@ COMMENTARY_BEGINS, COMMENTARY_ENDS = "<!-- mpsrepro: commentary -->", "<!-- mpsr
 class Block(NamedTuple):
     tag: str | None
     """A fence's language, which may be empty. None outside fences."""
-    lines: list[Line]
+    lines: list[NumberedLine]
 
 
 def blocks(post: str) -> Iterator[Block]:
@@ -45,7 +45,8 @@ def blocks(post: str) -> Iterator[Block]:
             yield Block(None, without_markup(lines[done:start]))
             texts = without_numbers(token.content.removesuffix("\n").split("\n"))
             body = [
-                Line(line.number, text) for line, text in zip(lines[start + 1 : stop], texts, strict=False)
+                NumberedLine(line.number, text)
+                for line, text in zip(lines[start + 1 : stop], texts, strict=False)
             ]
             yield Block("".join(re.findall(r"[\w+#-]+", token.info.lower())[:1]), body)
             done = stop
@@ -59,17 +60,17 @@ def without_commentary(post: str) -> str:
     return before + "\n" * (commentary.count("\n") + 3) + after if ended else post
 
 
-def mended_lines(post: str) -> list[Line]:
+def mended_lines(post: str) -> list[NumberedLine]:
     """Gives a line of its own to a fence that shares one with code or prose."""
     careful_author = "````" in post or "~~~\n" in post  # Three backticks may then be mere text.
-    lines: list[Line] = []
+    lines: list[NumberedLine] = []
     for number, text in enumerate(post.split("\n"), 1):
         glued = (
             "```" in text
             and not careful_author
             and (CODE_AS_TAG.fullmatch(text) or GLUED_FENCE.fullmatch(text))
         )
-        lines += [Line(number, part) for part in (glued.groups() if glued else [text])]
+        lines += [NumberedLine(number, part) for part in (glued.groups() if glued else [text])]
     return lines
 
 
@@ -80,11 +81,11 @@ def without_numbers(texts: list[str]) -> list[str]:
     return [mark.string[mark.end() :] for mark in marks] if is_listing else texts
 
 
-def without_markup(lines: list[Line]) -> list[Line]:
+def without_markup(lines: list[NumberedLine]) -> list[NumberedLine]:
     text = HTML_TAG.sub("", HTML_CODE.sub(r"\2", "\n".join(line.text for line in lines)))
     text = ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\xa0", " "), text)
     texts = QUOTES_AS_FENCE.sub(r"\1", text).split("\n")
-    return [Line(line.number, unquoted(text)) for line, text in zip(lines, texts, strict=False)]
+    return [NumberedLine(line.number, unquoted(text)) for line, text in zip(lines, texts, strict=False)]
 
 
 def unquoted(text: str) -> str:

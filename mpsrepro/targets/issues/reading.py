@@ -1,18 +1,20 @@
-"""Find the fragments of code in one post."""
+"""Find the fragments of code in one post, with each way in which it says to run them."""
 
+import ast
 import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
-from mpsrepro.targets.issues.fragment import Form, Fragment, Line
-from mpsrepro.targets.issues.imports import CUSTOMARY
+from mpsrepro.targets.issues.cleaning import NOT_CODE, plain_typography
+from mpsrepro.targets.issues.fragments import Form, Fragment, scan, whole_script
+from mpsrepro.targets.issues.implied import CUSTOMARY
 from mpsrepro.targets.issues.markdown import Block, blocks
-from mpsrepro.targets.issues.output import NOT_CODE
-from mpsrepro.targets.issues.pasted import scan, whole_script
-from mpsrepro.targets.issues.roles import has_import
-from mpsrepro.targets.issues.shell import cut_commands
-from mpsrepro.targets.issues.statement import unbound_names
-from mpsrepro.targets.issues.transcript import read_session, session_spans
-from mpsrepro.targets.issues.typography import plain_typography
-from mpsrepro.targets.issues.variations import with_variations
+from mpsrepro.targets.issues.prompts import cut_commands, read_session, session_spans
+from mpsrepro.targets.issues.roles import does_work, has_import
+from mpsrepro.targets.issues.scanning import NumberedLine
+from mpsrepro.targets.issues.statement import Statement, unbound_names
 
 PYTHON_TAG = re.compile(r"i?py(thon)?3?|pycon|python-repl")
 NEVER_PYTHON = {"diff", "patch", "suggestion", "c", "cpp", "c++", "objc", "objective-c", "metal", "swift"}
@@ -20,6 +22,12 @@ PYTEST_FAILURE = re.compile(r"^E {3,}\S", re.MULTILINE)
 REMOVED, ADDED = (re.compile(rf"^\{sign} *[A-Za-z_]", re.MULTILINE) for sign in "-+")
 INLINE_CODE = re.compile(r"`([^`\n]+)`")
 ON_MPS = re.compile(r"""["']mps(:0)?["']""")
+
+INVOCATION = re.compile(r"\bpython[\d.]* +[\w./~-]+\.py\b(?P<arguments>[^`|<>&;#]*)")
+TAKES_ARGUMENTS = re.compile(r"\bparse_args\(\)|\bsys\.argv\b")
+NEEDS_ARGUMENTS = re.compile(
+    r"""required=True|add_argument\(\s*["']\w(?!.*nargs)|\bsys\.argv\[\d+\](?! if )"""
+)
 
 
 def read_post(post: str) -> list[Fragment]:
@@ -31,7 +39,7 @@ def read_post(post: str) -> list[Fragment]:
 def read_inline_code(post: str) -> list[Fragment]:
     """Code inside sentences. Most of it only names things, so it is the last resort."""
     lines = enumerate(plain_typography(post).split("\n"), 1)
-    spans = [Line(number, code) for number, text in lines for code in INLINE_CODE.findall(text)]
+    spans = [NumberedLine(number, code) for number, text in lines for code in INLINE_CODE.findall(text)]
     return [
         fragment
         for span in (spans if any(ON_MPS.search(span.text) for span in spans) else [])
@@ -58,7 +66,7 @@ def read_mixed(block: Block, form: Form) -> list[Fragment]:
         session = read_session(lines[span.start : span.stop])
         if session.statements:  # Otherwise `>>>` only marks a script's output.
             fragments.append(session)
-            lines[span.start : span.stop] = [Line(lines[index].number, NOT_CODE) for index in span]
+            lines[span.start : span.stop] = [NumberedLine(lines[index].number, NOT_CODE) for index in span]
     if in_prose or not quotes_other_code("\n".join(line.text for line in lines)):
         fragments += scan(lines, form, in_prose=in_prose)
     return fragments
@@ -67,3 +75,70 @@ def read_mixed(block: Block, form: Form) -> list[Fragment]:
 def quotes_other_code(text: str) -> bool:
     """pytest's account of a failure, or a diff without its head."""
     return bool(PYTEST_FAILURE.search(text) or (REMOVED.search(text) and ADDED.search(text)))
+
+
+def with_variations(fragments: list[Fragment], post: str) -> list[Fragment]:
+    """Add the other ways in which a post says to run its script: with arguments, or on another device.
+
+    Without them the script would run with its defaults, often on the CPU, and pass.
+    """
+    lines = post.split("\n")
+    varied: list[Fragment] = []
+    for fragment, following in zip(fragments, [*fragments[1:], None], strict=False):
+        if varied and (moved := on_mps(varied[-1], fragment)):
+            varied.append(moved)
+        else:
+            end = following.line - 1 if following else len(lines)
+            runs = list(invoked(fragment, lines, end))
+            varied += runs if runs and mentions(fragment, NEEDS_ARGUMENTS) else [fragment, *runs]
+    return varied
+
+
+def on_mps(script: Fragment, change: Fragment) -> Fragment | None:
+    """The script above, if `change` is only a line such as `device = "mps"` in place of one of its own."""
+    if len(change.statements) != 1 or change.problem or not has_import(script.statements):
+        return None
+    (line,) = change.statements
+    if does_work(line) or not assigns_device(line, "mps"):
+        return None
+    replaced = [
+        s
+        for s in script.statements
+        if s.binds == line.binds and assigns_device(s, "cpu") and not assigns_device(s, "mps")
+    ]
+    if len(replaced) != 1:
+        return None
+    statements = [line if statement is replaced[0] else statement for statement in script.statements]
+    return replace(script, line=change.line, statements=statements)
+
+
+def assigns_device(statement: Statement, device: str) -> bool:
+    is_assignment = [type(node) for node in statement.nodes] == [ast.Assign]
+    return is_assignment and any(isinstance(n, ast.Constant) and n.value == device for n in statement.walk())
+
+
+def invoked(script: Fragment, lines: list[str], end: int) -> Iterator[Fragment]:
+    """The script with the arguments of each command line below it. The line itself is never run."""
+    if script.form is Form.COMMAND or not mentions(script, TAKES_ARGUMENTS):
+        return
+    own = {text.strip() for statement in script.statements for text in statement.text.split("\n")}
+    for number, text in enumerate(lines[script.line : end], script.line + 1):
+        if text.strip() in own:  # its usage, in a docstring
+            continue
+        if (found := INVOCATION.search(text)) and "collect_env" not in found[0] and is_command(text, found):
+            with suppress(ValueError):  # an open quote
+                if arguments := shlex.split(found["arguments"]):
+                    setting = Statement(f"import sys; sys.argv[1:] = {arguments!r}")
+                    yield replace(script, line=number, statements=[setting, *script.statements])
+
+
+def mentions(script: Fragment, pattern: re.Pattern[str]) -> bool:
+    return any(pattern.search(statement.text) for statement in script.statements)
+
+
+def is_command(text: str, found: re.Match[str]) -> bool:
+    """In a sentence, only backticks tell where the arguments end."""
+    return (
+        re.search(r"(^|[`$%>])\s*(\w+=\S* +)*$", text[max(0, found.start() - 200) : found.start()])
+        is not None
+    )

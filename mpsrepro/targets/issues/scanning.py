@@ -4,8 +4,7 @@ import keyword
 import re
 import tokenize
 from collections.abc import Sequence
-
-from mpsrepro.targets.issues.fragment import Line
+from typing import NamedTuple
 
 LONGEST_STATEMENT = 2000
 DEEPEST_BRACKETS = 20
@@ -24,6 +23,11 @@ LABELLED = re.compile(r"[^=]*\) *=[^=]|[\w.]+ *= *[-\d][\w.%-]*,? +\w+ *[=:]|.*[
 """`max(diff) = 3`, `loss = 0.5, step = 2` or `x.sum() -> 0`."""
 
 
+class NumberedLine(NamedTuple):
+    number: int
+    text: str
+
+
 def indent_of(text: str) -> int:
     return len(text) - len(text.lstrip())
 
@@ -32,7 +36,7 @@ def is_comment_or_blank(text: str) -> bool:
     return text.strip()[:1] in ("", "#")
 
 
-def statement_end(lines: Sequence[Line], start: int) -> int:
+def statement_end(lines: Sequence[NumberedLine], start: int) -> int:
     """The index after the statement that starts at `start`, with its body if it has one."""
     first = lines[start].text
     if not (CODE_START.match(first.strip()) or CLAUSE.match(first.strip())):
@@ -51,11 +55,11 @@ def statement_end(lines: Sequence[Line], start: int) -> int:
     return end
 
 
-def next_code_line(lines: Sequence[Line], start: int) -> int | None:
+def next_code_line(lines: Sequence[NumberedLine], start: int) -> int | None:
     return next((i for i in range(start, len(lines)) if not is_comment_or_blank(lines[i].text)), None)
 
 
-def logical_line_end(lines: Sequence[Line], start: int) -> int:
+def logical_line_end(lines: Sequence[NumberedLine], start: int) -> int:
     """Follows brackets, triple quotes and backslashes. One that is never closed ends with its line."""
     stop = min(len(lines), start + LONGEST_STATEMENT)
     texts = (lines[index].text.lstrip() + "\n" for index in range(start, stop))
@@ -72,7 +76,7 @@ def logical_line_end(lines: Sequence[Line], start: int) -> int:
     return start + 1
 
 
-def dedented(lines: Sequence[Line]) -> str:
+def dedented(lines: Sequence[NumberedLine]) -> str:
     """By the first line's margin, since the inside of a string or a bracket may have less."""
     margin = indent_of(lines[0].text)
     return "\n".join(line.text[min(margin, indent_of(line.text)) :] for line in lines)

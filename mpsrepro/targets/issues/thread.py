@@ -1,5 +1,6 @@
 """The repros of a bug report, which is one post or a thread of them."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,16 +9,29 @@ from msgspec.structs import replace
 
 from mpsrepro.common.errors import InputError
 from mpsrepro.data.repro import Header, Repro
+from mpsrepro.targets.files import check_length
 from mpsrepro.targets.header import read_header
-from mpsrepro.targets.issues.duplicates import without_duplicates
-from mpsrepro.targets.issues.fragment import Fragment
-from mpsrepro.targets.issues.linking import Script, Thread
+from mpsrepro.targets.issues.fragments import Fragment
+from mpsrepro.targets.issues.linking import LinkedScript, Linker, without_duplicates
 from mpsrepro.targets.issues.reading import read_inline_code, read_post
 from mpsrepro.targets.issues.statement import join_script
-from mpsrepro.targets.issues.version_hint import torch_version
-from mpsrepro.targets.limits import check_report
 
 FRAGMENT_LIMIT = 1000
+CODE_LINE_LIMIT = 20_000
+LIKE_CODE = re.compile(r"^[ \t]*(?:>>>|In \[|import |[A-Za-z_][\w.]{0,80}(?:[(\[]| ?=))", re.MULTILINE)
+
+VERSION = r"v?([12]\.\d{1,2}(?:\.\d+)?(?:a0|rc\d+)?(?:\.dev\d{8})?(?:\+[a-z\d]+(?:\.[a-z\d]+)*)?)(?!\.?\d)"
+VERSION_MENTIONS = [
+    re.compile(pattern + VERSION, re.IGNORECASE | re.MULTILINE)
+    for pattern in (
+        r"PyTorch version: *",
+        r"torch\.__version__\)?\n['\"]?",
+        r"^#+ Versions\s+`*",
+        r"(?<![\w-])(?:py)?torch *==? *",
+        r"(?<![\w-])(?:py)?torch[`*]*(?: version| nightly)?(?: is)?[-:*`( ]{1,30}",
+    )
+]
+"""The most reliable first."""
 
 
 @dataclass(frozen=True)
@@ -47,21 +61,28 @@ def report_repros(posts: Sequence[Post], context: Sequence[Post] = ()) -> list[R
     return named_apart([as_repro(script, post, hint) for post, script in found if not script.is_excerpt])
 
 
+def check_report(text: str, name: str) -> None:
+    """Refuse a report that would take minutes to read. Logs are only skimmed, so may be longer."""
+    check_length(text, name)
+    if len(LIKE_CODE.findall(text)) > CODE_LINE_LIMIT:
+        raise InputError(f"{name} has more lines of code than the limit of {CODE_LINE_LIMIT:,}")
+
+
 def scripts_of(
     posts: Sequence[Post], context: Sequence[Post], read: Callable[[str], list[Fragment]]
-) -> list[tuple[Post, Script]]:
+) -> list[tuple[Post, LinkedScript]]:
     try:
         earlier, own = [read(post.text) for post in context], [read(post.text) for post in posts]
         post_of = {fragment: post for post, found in zip(posts, own, strict=True) for fragment in found}
         if sum(map(len, earlier + own)) > FRAGMENT_LIMIT:
             raise InputError(f"{posts[0].name} has more pieces of code than the limit of {FRAGMENT_LIMIT:,}")
-        scripts = [script for script in Thread(earlier + own).scripts() if script.fragment in post_of]
+        scripts = [script for script in Linker(earlier + own).scripts() if script.fragment in post_of]
         return [(post_of[script.fragment], script) for script in without_duplicates(scripts)]
     except RecursionError as error:
         raise InputError(f"{posts[0].name} has code that is nested too deeply to read") from error
 
 
-def as_repro(script: Script, post: Post, thread_hint: str | None) -> Repro:
+def as_repro(script: LinkedScript, post: Post, thread_hint: str | None) -> Repro:
     name = f"{post.name}:{script.fragment.line}"
     source = "" if script.problem else join_script(script.statements)
     return Repro(
@@ -93,3 +114,8 @@ def named_apart(repros: list[Repro]) -> list[Repro]:
             replace(repro, name=f"{repro.name}.{seen[repro.name]}") if seen[repro.name] > 1 else repro
         )
     return named
+
+
+def torch_version(text: str) -> str | None:
+    """The version of torch that a report names."""
+    return next((found[1] for pattern in VERSION_MENTIONS if (found := pattern.search(text))), None)

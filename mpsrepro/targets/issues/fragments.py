@@ -1,18 +1,19 @@
-"""Code among prose, output, tracebacks and diffs, with no prompt to tell them apart."""
+"""A fragment is a stretch of code in a report. Find those that no prompt sets apart from other text."""
 
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from mpsrepro.common.syntax import has_code, syntax_error
-from mpsrepro.targets.issues.fragment import Form, Fragment, Line
-from mpsrepro.targets.issues.magics import without_magic
-from mpsrepro.targets.issues.output import SHELL_PROMPT, without_output
+from mpsrepro.targets.issues.cleaning import SHELL_PROMPT, without_magic, without_output
 from mpsrepro.targets.issues.roles import without_results
 from mpsrepro.targets.issues.scanning import (
     BLOCK_START,
     CODE_START,
     PRINTED,
+    NumberedLine,
     dedented,
     is_comment_or_blank,
     is_meant_as_code,
@@ -24,7 +25,26 @@ HEADING = re.compile(r"#{2,6} ")
 WORTH_PARSING = re.compile(r"[(\[~-]*[^\W\d]|[\d.]+ ?[-+*/] ?[^\W\d]")
 
 
-def whole_script(lines: Sequence[Line], form: Form) -> Fragment | None:
+class Form(Enum):
+    SCRIPT = auto()
+    """Marked as Python by its author."""
+    UNMARKED = auto()
+    """Only looks like Python, so it must have to do with torch to count."""
+    TRANSCRIPT = auto()
+    COMMAND = auto()
+    """Ran in a process of its own, so it continues nothing."""
+
+
+@dataclass(eq=False)
+class Fragment:
+    line: int
+    form: Form
+    statements: list[Statement] = field(default_factory=list)
+    problem: str | None = None
+    """A syntax error. Running what is left around it would test another program."""
+
+
+def whole_script(lines: Sequence[NumberedLine], form: Form) -> Fragment | None:
     """The block as it stands, if it is valid Python."""
     source = textwrap.dedent("\n".join(line.text for line in lines))
     if not has_code(source) or syntax_error(source):
@@ -33,9 +53,9 @@ def whole_script(lines: Sequence[Line], form: Form) -> Fragment | None:
     return Fragment(start, form, without_results(split_script(source.strip("\n"))))
 
 
-def scan(lines: Sequence[Line], form: Form, *, in_prose: bool) -> list[Fragment]:
+def scan(lines: Sequence[NumberedLine], form: Form, *, in_prose: bool) -> list[Fragment]:
     """In prose, other text ends a fragment. In a fence it is output in the middle of one."""
-    lines = [Line(line.number, without_magic(line.text)) for line in without_output(lines)]
+    lines = [NumberedLine(line.number, without_magic(line.text)) for line in without_output(lines)]
     fragments: list[Fragment] = []
     current: Fragment | None = None
     for above, piece in pieces(lines):
@@ -53,7 +73,7 @@ def scan(lines: Sequence[Line], form: Form, *, in_prose: bool) -> list[Fragment]
     return fragments
 
 
-def pieces(lines: Sequence[Line]) -> Iterator[tuple[list[str], Sequence[Line]]]:
+def pieces(lines: Sequence[NumberedLine]) -> Iterator[tuple[list[str], Sequence[NumberedLine]]]:
     """Each would-be statement, with the comments and blank lines above it."""
     above: list[str] = []
     index = 0
@@ -67,7 +87,7 @@ def pieces(lines: Sequence[Line]) -> Iterator[tuple[list[str], Sequence[Line]]]:
         above, index = [], end
 
 
-def take(fragment: Fragment, lead: str, piece: Sequence[Line]) -> bool:
+def take(fragment: Fragment, lead: str, piece: Sequence[NumberedLine]) -> bool:
     """Adds the piece to the fragment if it is code, whole or broken."""
     text = dedented(piece)
     plausible = CODE_START.match(text) or BLOCK_START.match(text)
@@ -84,7 +104,7 @@ def take(fragment: Fragment, lead: str, piece: Sequence[Line]) -> bool:
     return True
 
 
-def note_broken(fragment: Fragment, piece: Sequence[Line], error: SyntaxError) -> bool:
+def note_broken(fragment: Fragment, piece: Sequence[NumberedLine], error: SyntaxError) -> bool:
     if not is_meant_as_code(dedented(piece)):
         return False
     line = piece[min(error.lineno or 1, len(piece)) - 1]
