@@ -10,8 +10,8 @@ import pytest
 from mpsrepro.pytest_plugin import MARKER, Beginning
 from mpsrepro.pytest_plugin.death import Death
 from mpsrepro.pytest_plugin.link import address_of
-from mpsrepro.pytest_plugin.process import WorkerDied
 from mpsrepro.pytest_plugin.remote_test import RemoteTest, record_warning
+from mpsrepro.pytest_plugin.worker_process import WorkerDied
 from mpsrepro.pytest_plugin.workers import Workers
 
 

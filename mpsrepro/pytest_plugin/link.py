@@ -1,7 +1,8 @@
-"""What pytest and its worker say to each other, and the files that outlive the worker."""
+"""What keeps pytest and its worker in step: messages, files that outlive the worker, and fixtures' ends."""
 
 import io
 import pickle
+from contextlib import nullcontext
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -34,3 +35,18 @@ def address_of(item: pytest.Item) -> Address:
         return item.nodeid, item.nodeid
     indices = sorted(item.callspec.indices.items()) if hasattr(item, "callspec") else []
     return item.nodeid, f"{item.parent.nodeid}::{item.originalname}{indices}"
+
+
+def leave_scopes(item: pytest.Item, nextitem: pytest.Item | None) -> pytest.TestReport:
+    """Tear down what this process has set up and `nextitem` does not share.
+
+    Both processes do, so that class, module and session fixtures end on time whichever ran the last test.
+    """
+    capture = item.config.pluginmanager.get_plugin("capturemanager")
+    with capture.item_capture("teardown", item) if capture else nullcontext():
+        call = pytest.CallInfo.from_call(
+            lambda: item.session._setupstate.teardown_exact(nextitem),
+            "teardown",
+            reraise=(KeyboardInterrupt, pytest.exit.Exception),
+        )
+    return pytest.TestReport.from_item_and_call(item, call)

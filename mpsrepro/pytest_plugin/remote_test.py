@@ -7,9 +7,8 @@ import warnings
 import pytest
 
 from mpsrepro.pytest_plugin.death import Death, failure_report
-from mpsrepro.pytest_plugin.link import Message, address_of
-from mpsrepro.pytest_plugin.process import WorkerProcess
-from mpsrepro.pytest_plugin.scopes import leave_scopes
+from mpsrepro.pytest_plugin.link import Message, address_of, leave_scopes
+from mpsrepro.pytest_plugin.worker_process import WorkerProcess
 
 
 class RemoteTest:

@@ -12,7 +12,7 @@ import pytest
 from mpsrepro.pytest_plugin import Beginning
 from mpsrepro.pytest_plugin.death import Death
 from mpsrepro.pytest_plugin.link import Message
-from mpsrepro.pytest_plugin.process import WorkerDied, WorkerProcess
+from mpsrepro.pytest_plugin.worker_process import WorkerDied, WorkerProcess
 
 _STARTS_TO_TRY = 2
 
@@ -67,9 +67,9 @@ class Workers:
 
     def _start(self) -> WorkerProcess:
         with _real_streams(self._config):
-            return WorkerProcess(self._config.invocation_params.dir, self._environment, self._orders())
+            return WorkerProcess(self._config.invocation_params.dir, self._environment, self._setup())
 
-    def _orders(self) -> Message:
+    def _setup(self) -> Message:
         invocation = self._config.invocation_params
         return {
             "args": list(invocation.args),

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from msgspec import Struct
 
-from mpsrepro.bisect.commits.suspects.words import IDENTIFIER, bare, is_telling, phrases, stem, words
+from mpsrepro.bisect.commits.suspects.terms import IDENTIFIER, bare, is_telling, phrases, stem, words
 from mpsrepro.data.outcome import Outcome, TensorLayout
 from mpsrepro.data.repro import Repro
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from mpsrepro.bisect.commits.suspects.clues import Clues
 from mpsrepro.bisect.commits.suspects.paths import place_of
-from mpsrepro.bisect.commits.suspects.words import IDENTIFIER, bare, words
+from mpsrepro.bisect.commits.suspects.terms import IDENTIFIER, bare, words
 
 SCHEMA_FILE = "native_functions.yaml"
 CODE_SUFFIXES = (".mm", ".metal", ".h", ".cpp", ".cu", ".cuh", ".py")

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from mpsrepro.bisect.commits.suspects.clues import Clues
-from mpsrepro.bisect.commits.suspects.words import words
+from mpsrepro.bisect.commits.suspects.terms import words
 
 _UNSHIPPED_FOLDERS = ("test/", "docs/", "benchmarks/", ".github/", ".ci/", ".circleci/", "android/", "ios/")
 _PROSE = (".md", ".rst")

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from mpsrepro.bisect.commits.suspects.clues import Clues
 from mpsrepro.bisect.commits.suspects.code_map import CODE_SUFFIXES, SCHEMA_FILE, CodeMap
 from mpsrepro.bisect.commits.suspects.paths import OTHER_BACKEND, SHIPPED, place_of
-from mpsrepro.bisect.commits.suspects.scoring import ChangedCommit, Scales
+from mpsrepro.bisect.commits.suspects.scoring import ChangedCommit, Scorer
 from mpsrepro.builds.source import contents
 from mpsrepro.builds.source.history import Commit, Span, net_commits, original_of
 from mpsrepro.builds.source.repository import Repository
@@ -34,24 +34,27 @@ def rank_suspects(repository: Repository, span: Span, clues: Clues) -> list[Rank
         return []
     parents = (commit.parent for commit in commits if commit.parent)
     contents.fetch_trees(repository, {span.newer, *parents, *(commit.sha for commit in commits)})
-    scales = Scales(clues, CodeMap(clues, _source_files(repository, span.newer, clues)), commits)
+    scorer = Scorer(clues, CodeMap(clues, _source_files(repository, span.newer, clues)), commits)
     changes = contents.changes(repository, commits)
-    cases = [
+    candidates = [
         ChangedCommit(commit, [change.path for change in changes.get(commit.sha, ())]) for commit in commits
     ]
 
-    scores = {case.commit.sha: _score(scales, case) for case in cases}
-    cases.sort(key=lambda case: -scores[case.commit.sha])
-    relevant = [case for case in cases if scores[case.commit.sha]]
+    scores = {changed.commit.sha: _score(scorer, changed) for changed in candidates}
+    candidates.sort(key=lambda changed: -scores[changed.commit.sha])
+    relevant = [changed for changed in candidates if scores[changed.commit.sha]]
     hunks = contents.hunks(repository, list(_worth_reading(relevant)), SHIPPED)
-    cases = [structs.replace(case, hunks=hunks.get(case.commit.sha, ())) for case in relevant or cases]
-    scores |= {case.commit.sha: _score(scales, case) for case in cases if case.hunks}
-    cases.sort(key=lambda case: -scores[case.commit.sha])
-    return [_ranked(repository, span, scales, case) for case in cases[:_SUSPECTS_SHOWN]]
+    candidates = [
+        structs.replace(changed, hunks=hunks.get(changed.commit.sha, ()))
+        for changed in relevant or candidates
+    ]
+    scores |= {changed.commit.sha: _score(scorer, changed) for changed in candidates if changed.hunks}
+    candidates.sort(key=lambda changed: -scores[changed.commit.sha])
+    return [_ranked(repository, span, scorer, changed) for changed in candidates[:_SUSPECTS_SHOWN]]
 
 
-def _score(scales: Scales, case: ChangedCommit) -> float:
-    return sum(evidence.weight for evidence in scales.weigh(case))
+def _score(scorer: Scorer, changed: ChangedCommit) -> float:
+    return sum(evidence.weight for evidence in scorer.weigh(changed))
 
 
 def _source_files(repository: Repository, commit: str, clues: Clues) -> dict[str, str]:
@@ -67,17 +70,19 @@ def _source_files(repository: Repository, commit: str, clues: Clues) -> dict[str
     return {path: texts[blobs[path]] for path in paths}
 
 
-def _worth_reading(cases: Sequence[ChangedCommit]) -> Iterator[Commit]:
+def _worth_reading(candidates: Sequence[ChangedCommit]) -> Iterator[Commit]:
     budget = _MOST_FILE_DIFFS
-    for case in cases:
-        if len(case.paths) <= min(budget, _WIDEST_DIFF):
-            budget -= len(case.paths)
-            yield case.commit
+    for changed in candidates:
+        if len(changed.paths) <= min(budget, _WIDEST_DIFF):
+            budget -= len(changed.paths)
+            yield changed.commit
 
 
-def _ranked(repository: Repository, span: Span, scales: Scales, case: ChangedCommit) -> Ranked:
-    reasons = [evidence.reason for evidence in scales.weigh(case)[:_REASONS_SHOWN]]
+def _ranked(repository: Repository, span: Span, scorer: Scorer, changed: ChangedCommit) -> Ranked:
+    reasons = [evidence.reason for evidence in scorer.weigh(changed)[:_REASONS_SHOWN]]
     reasons = reasons or ["lies in the range, though it changes only tests, docs or CI"]
-    if case.commit in span.branch:
+    if changed.commit in span.branch:
         reasons.insert(0, "only the older build has it")
-    return Ranked(commit=case.commit, original=original_of(repository, case.commit), reasons=tuple(reasons))
+    return Ranked(
+        commit=changed.commit, original=original_of(repository, changed.commit), reasons=tuple(reasons)
+    )

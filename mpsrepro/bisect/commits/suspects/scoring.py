@@ -18,7 +18,7 @@ from msgspec import Struct
 from mpsrepro.bisect.commits.suspects.clues import Clues
 from mpsrepro.bisect.commits.suspects.code_map import CodeMap, defined_by
 from mpsrepro.bisect.commits.suspects.paths import place_of
-from mpsrepro.bisect.commits.suspects.words import IDENTIFIER, bare, stem, words
+from mpsrepro.bisect.commits.suspects.terms import IDENTIFIER, bare, stem, words
 from mpsrepro.builds.source.contents import Hunk
 from mpsrepro.builds.source.history import Commit
 
@@ -54,7 +54,7 @@ class ChangedCommit(Struct, frozen=True):
     hunks: Sequence[Hunk] = ()
 
 
-class Scales:
+class Scorer:
     def __init__(self, clues: Clues, code: CodeMap, commits: Sequence[Commit]) -> None:
         self._clues = clues
         self._code = code
@@ -65,24 +65,24 @@ class Scales:
             term: 1 - math.log(max(counts[term], 1)) / math.log(len(commits) + 2) for term in clues.terms
         }
 
-    def weigh(self, case: ChangedCommit) -> list[Reason]:
+    def weigh(self, changed: ChangedCommit) -> list[Reason]:
         """Strongest first. Nothing, for a commit that changes nothing in a wheel."""
-        shipped = [path for path in case.paths if self.place(path).reach]
+        shipped = [path for path in changed.paths if self.place(path).reach]
         if not shipped:
             return []
         reach = max(self.place(path).reach for path in shipped)
         kinds = (
             self._files(shipped),
             self._files_in_failure(shipped),
-            self._changed_code(case.hunks),
-            self._written_message(case.hunks),
-            self._op_in_message(case.commit, reach),
-            self._shared_terms(case, reach),
-            self._subject(case.commit, reach),
+            self._changed_code(changed.hunks),
+            self._written_message(changed.hunks),
+            self._op_in_message(changed.commit, reach),
+            self._shared_terms(changed, reach),
+            self._subject(changed.commit, reach),
         )
         # A change to hundreds of files touches the op's by chance.
         factor = 1 / (1 + math.log10(max(len(shipped) / 5, 1)))
-        if _changes_only_comments(case, shipped):
+        if _changes_only_comments(changed, shipped):
             factor *= _ONLY_COMMENTS
         best = filter(None, (max(kind, default=None) for kind in kinds))
         found = [Reason(item.weight * factor, item.reason) for item in best]
@@ -138,10 +138,10 @@ class Scales:
                     _FAMILY_IN_SUBJECT * op.weight * reach, f"{name} is of the family of {op.relation}"
                 )
 
-    def _shared_terms(self, case: ChangedCommit, reach: float) -> Iterator[Reason]:
-        in_diff = self._terms_in("\n".join(line for hunk in case.hunks for line in hunk.lines))
+    def _shared_terms(self, changed: ChangedCommit, reach: float) -> Iterator[Reason]:
+        in_diff = self._terms_in("\n".join(line for hunk in changed.hunks for line in hunk.lines))
         weights = {term: self._rarity[term] / 2 for term in in_diff}
-        weights |= {term: self._rarity[term] for term in self._terms[case.commit.sha]}
+        weights |= {term: self._rarity[term] for term in self._terms[changed.commit.sha]}
         if best := sorted(weights, key=lambda term: (-weights[term], term))[:_MOST_TERMS]:
             shown = ", ".join(self._clues.terms[term] for term in best)
             yield Reason(
@@ -166,6 +166,6 @@ def _definitions_changed(hunk: Hunk) -> list[str]:
     return [name for line in (*headings, *hunk.lines) for name in defined_by(line)]
 
 
-def _changes_only_comments(case: ChangedCommit, shipped: Sequence[str]) -> bool:
-    all_were_read = {hunk.path for hunk in case.hunks}.issuperset(shipped)
-    return all_were_read and all(_COMMENT.match(line) for hunk in case.hunks for line in hunk.lines)
+def _changes_only_comments(changed: ChangedCommit, shipped: Sequence[str]) -> bool:
+    all_were_read = {hunk.path for hunk in changed.hunks}.issuperset(shipped)
+    return all_were_read and all(_COMMENT.match(line) for hunk in changed.hunks for line in hunk.lines)

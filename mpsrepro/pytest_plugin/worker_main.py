@@ -11,21 +11,20 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest.skipping import evaluate_xfail_marks
 
-from mpsrepro.pytest_plugin import WORKER_PLUGIN, worker_setup
-from mpsrepro.pytest_plugin.expectation import xfail_reason
-from mpsrepro.pytest_plugin.link import STACK_FILE, Address, Message, address_of, send
-from mpsrepro.pytest_plugin.scopes import leave_scopes
+from mpsrepro.pytest_plugin import WORKER_PLUGIN, Crash, worker_setup
+from mpsrepro.pytest_plugin.link import STACK_FILE, Address, Message, address_of, leave_scopes, send
 
 
-class Worker:
+class WorkerPlugin:
     config: pytest.Config
 
-    def __init__(self, connection: Connection, orders: Message) -> None:
+    def __init__(self, connection: Connection, setup: Message) -> None:
         self.__name__ = WORKER_PLUGIN
         self._connection = connection
-        self._orders = orders
-        self._stack_file = os.open(Path(orders["folder"], STACK_FILE), os.O_WRONLY | os.O_CREAT, 0o600)
+        self._setup = setup
+        self._stack_file = os.open(Path(setup["folder"], STACK_FILE), os.O_WRONLY | os.O_CREAT, 0o600)
         self._items: dict[str, pytest.Item] = {}
         self._collection_errors: list[str] = []
         self._last: pytest.Item | None = None
@@ -37,9 +36,9 @@ class Worker:
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         self.config = config
         worker_setup.leave_options_to_controller(config)
-        config.option.basetemp = self._orders["basetemp"]
-        if self._orders["workerinput"] is not None:
-            vars(config).update(workerinput=self._orders["workerinput"], workeroutput={})
+        config.option.basetemp = self._setup["basetemp"]
+        if self._setup["workerinput"] is not None:
+            vars(config).update(workerinput=self._setup["workerinput"], workeroutput={})
         return (yield)
 
     @pytest.hookimpl(trylast=True)
@@ -51,13 +50,13 @@ class Worker:
         # Again, for a reporter that a plugin has since put in pytest's place.
         worker_setup.leave_reporting_to_controller(self.config)
         faulthandler.enable(self._stack_file)
-        random.setstate(self._orders["random_state"])
+        random.setstate(self._setup["random_state"])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
         if not isinstance(collector, pytest.File):
             return None
-        if str(collector.path) in self._orders["avoid"]:
+        if str(collector.path) in self._setup["avoid"]:
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         self._send("collecting", path=str(collector.path))
         return None
@@ -75,10 +74,10 @@ class Worker:
         for item in session.items:
             self._items[item.nodeid] = item
         self._send("ready")
-        while (order := self._connection.recv())["event"] != "finish":
-            nextitem = self._find(order["next"])
-            if order["event"] == "run":
-                self._run(self._find(order["test"]), nextitem)
+        while (message := self._connection.recv())["event"] != "finish":
+            nextitem = self._find(message["next"])
+            if message["event"] == "run":
+                self._run(self._find(message["test"]), nextitem)
             else:
                 self._leave_scopes(nextitem)
         return True
@@ -136,14 +135,42 @@ class Worker:
             self._send("interrupted")
 
 
+def xfail_reason(item: pytest.Item) -> str | None:
+    """The reason of the `xfail` that would cover a crash now, if there is one.
+
+    It is sent beforehand, since a dead worker cannot say.
+    """
+    if item.config.getoption("runxfail", False):
+        return None
+    if _unittest_expects_failure(item):
+        return ""
+    try:
+        xfail = evaluate_xfail_marks(item)
+    except pytest.fail.Exception:  # A malformed condition, which pytest itself is about to report.
+        return None
+    if xfail is None:
+        return None
+    if xfail.raises is None:
+        return xfail.reason
+    if isinstance(xfail.raises, type | tuple):
+        return xfail.reason if issubclass(Crash, xfail.raises) else None
+    return xfail.reason if xfail.raises.matches(Crash()) else None
+
+
+def _unittest_expects_failure(item: pytest.Item) -> bool:
+    owner = getattr(item, "cls", None)
+    method = getattr(owner, item.name, None)
+    return any(getattr(marked, "__unittest_expecting_failure__", False) for marked in (owner, method))
+
+
 def main(descriptor: int) -> int:
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
-    orders = connection.recv()
-    sys.path[:], sys.argv[:] = orders["path"], orders["argv"]
-    worker_setup.end_with(orders["controller"])
-    worker_setup.capture_into(Path(orders["folder"]))
-    status = pytest.main(orders["args"], plugins=[*orders["plugins"], Worker(connection, orders)])
+    setup = connection.recv()
+    sys.path[:], sys.argv[:] = setup["path"], setup["argv"]
+    worker_setup.end_with(setup["controller"])
+    worker_setup.capture_into(Path(setup["folder"]))
+    status = pytest.main(setup["args"], plugins=[*setup["plugins"], WorkerPlugin(connection, setup)])
     send(connection, "ended")
     return status
 

@@ -25,7 +25,7 @@ class WorkerDied(Exception):
 
 
 class WorkerProcess:
-    def __init__(self, folder: Path, environment: dict[str, str], orders: Message) -> None:
+    def __init__(self, folder: Path, environment: dict[str, str], setup: Message) -> None:
         self.ready = False
         self.collecting: list[str] = []
         """The files that it has begun to collect, in order."""
@@ -36,7 +36,7 @@ class WorkerProcess:
         # Its stderr passes through a file, so that there is a signature under `-s` too.
         with theirs, open(self._files / "stderr", "ab") as stderr:
             self._process = subprocess.Popen(
-                [sys.executable, "-Pu", "-m", "mpsrepro.pytest_plugin.worker", str(theirs.fileno())],
+                [sys.executable, "-Pu", "-m", "mpsrepro.pytest_plugin.worker_main", str(theirs.fileno())],
                 cwd=folder,
                 env=environment,
                 stderr=stderr,
@@ -44,7 +44,7 @@ class WorkerProcess:
                 start_new_session=True,
             )
         self._stderr = open(self._files / "stderr", "rb", buffering=0)  # noqa: SIM115 - until `_discard`
-        self.send("begin", **orders, folder=str(self._files), controller=os.getpid())
+        self.send("begin", **setup, folder=str(self._files), controller=os.getpid())
 
     def send(self, event: str, **fields: Any) -> None:
         self._busy = True
