@@ -29,40 +29,40 @@ RETRY_SECONDS = 120
 _TIDYING_SECONDS = 2
 
 
-class _Order(NamedTuple):
+class _EnvironmentKey(NamedTuple):
     build: Build
     requirements: tuple[str, ...]
     sources: Sources
 
 
-class _Job:
+class _Preparation:
     """One preparation, in a daemon thread: a read from a stalled connection cannot be interrupted."""
 
-    def __init__(self, order: _Order, work: Work) -> None:
+    def __init__(self, key: _EnvironmentKey, work: Work) -> None:
         self.result: Future[Prepared] = Future()
         self.ended = float("inf")
         self.holds = ExitStack()
         """Keeps what was prepared from being pruned before its first user holds it."""
-        threading.Thread(target=self._run, args=(order, work), daemon=True).start()
+        threading.Thread(target=self._run, args=(key, work), daemon=True).start()
 
-    def _run(self, order: _Order, work: Work) -> None:
+    def _run(self, key: _EnvironmentKey, work: Work) -> None:
         try:
             from mpsrepro.builds.environment.prepare import prepare
 
-            self.result.set_result(prepare(*order, self.holds, work))
+            self.result.set_result(prepare(*key, self.holds, work))
         except Exception as error:
             self.holds.close()
             self.ended = time.monotonic()
-            self.result.set_exception(_explained(error, order.build))
+            self.result.set_exception(_explained(error, key.build))
 
 
 class Provider:
     def __init__(self, progress: Progress = no_progress) -> None:
         self._work = Work(progress)
         self._lock = threading.RLock()
-        self._jobs: dict[_Order, _Job] = {}
-        self._opened: set[_Job] = set()
-        self._waiting: deque[_Order] = deque(maxlen=WAITING_PREFETCHES)
+        self._preparations: dict[_EnvironmentKey, _Preparation] = {}
+        self._opened: set[_Preparation] = set()
+        self._waiting: deque[_EnvironmentKey] = deque(maxlen=WAITING_PREFETCHES)
         self._is_prefetching = False
         self._fingerprint = functools.cache(environment_fingerprint)
         self._requirements = functools.cache(requirements_fingerprint)
@@ -74,11 +74,14 @@ class Provider:
     def __exit__(self, *exception: object) -> None:
         self.cancel()
         with self._lock:
-            jobs = list(self._jobs.values())
-        for job in jobs:
-            if wait([job.result], timeout=_TIDYING_SECONDS).done and not job.result.exception():
-                job.holds.close()
-                job.result.result().drop_provisional()
+            preparations = list(self._preparations.values())
+        for preparation in preparations:
+            if (
+                wait([preparation.result], timeout=_TIDYING_SECONDS).done
+                and not preparation.result.exception()
+            ):
+                preparation.holds.close()
+                preparation.result.result().drop_provisional()
 
     def cancel(self) -> None:
         """End downloads and installs now: threads that wait in `open` get `BuildUnavailable`."""
@@ -90,19 +93,19 @@ class Provider:
         if build.origin == "installed" and not requirements:
             yield Environment(python=with_torch(build.location or default_python(sources)).python)
             return
-        order = _Order(build, tuple(requirements), sources)
+        key = _EnvironmentKey(build, tuple(requirements), sources)
         while True:
-            job = self._job(order, is_opened=True)
-            while not wait([job.result], timeout=0.05).done:
+            preparation = self._preparation(key, is_opened=True)
+            while not wait([preparation.result], timeout=0.05).done:
                 self._work.check()
             with ExitStack() as holds:
-                is_whole = job.result.result().hold(holds, self._work)
+                is_whole = preparation.result.result().hold(holds, self._work)
                 with self._lock:
-                    job.holds.close()
-                    if not is_whole and self._jobs.get(order) is job:
-                        del self._jobs[order]
+                    preparation.holds.close()
+                    if not is_whole and self._preparations.get(key) is preparation:
+                        del self._preparations[key]
                 if is_whole:
-                    yield job.result.result().environment
+                    yield preparation.result.result().environment
                     return
 
     def identity(self, build: Build, requirements: Sequence[str], sources: Sources) -> str:
@@ -125,7 +128,7 @@ class Provider:
         if build.origin in ("installed", "source"):
             return
         with self._lock:
-            self._waiting.append(_Order(build, tuple(requirements), sources))
+            self._waiting.append(_EnvironmentKey(build, tuple(requirements), sources))
             if not self._is_prefetching:
                 self._is_prefetching = True
                 threading.Thread(target=self._prefetch_all, daemon=True).start()
@@ -136,20 +139,20 @@ class Provider:
                 self._is_prefetching = bool(self._waiting) and not self._work.cancelled.is_set()
                 if not self._is_prefetching:
                     return
-                job = self._job(self._waiting.popleft(), is_opened=False)
-            wait([job.result])
+                preparation = self._preparation(self._waiting.popleft(), is_opened=False)
+            wait([preparation.result])
             with self._lock:
-                if job not in self._opened:
-                    job.holds.close()
+                if preparation not in self._opened:
+                    preparation.holds.close()
 
-    def _job(self, order: _Order, *, is_opened: bool) -> _Job:
+    def _preparation(self, key: _EnvironmentKey, *, is_opened: bool) -> _Preparation:
         with self._lock:
-            job = self._jobs.get(order)
-            if job is None or time.monotonic() - job.ended > RETRY_SECONDS:
-                job = self._jobs[order] = _Job(order, self._work)
+            preparation = self._preparations.get(key)
+            if preparation is None or time.monotonic() - preparation.ended > RETRY_SECONDS:
+                preparation = self._preparations[key] = _Preparation(key, self._work)
             if is_opened:
-                self._opened.add(job)
-            return job
+                self._opened.add(preparation)
+            return preparation
 
 
 def _source_of(build: Build, sources: Sources) -> str:

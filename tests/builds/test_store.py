@@ -26,7 +26,7 @@ def add_large(index, version, **options):
 
 
 def stored():
-    return sorted(entry.manifest.title for entry in entries.entries() if entry.manifest.kind == "torch")
+    return sorted(entry.manifest.title for entry in entries.usable() if entry.manifest.kind == "torch")
 
 
 def bytes_on_disk(folder):
@@ -165,7 +165,7 @@ def test_a_wheel_file_is_known_by_its_contents(tmp_path, opened):
 def test_a_newer_or_damaged_entry_is_explained_and_kept(index, opened):
     tiny_wheel(index.releases, "torch", "2.4.1")
     with opened("2.4.1"):
-        (entry,) = (entry for entry in entries.entries() if entry.manifest.kind == "torch")
+        (entry,) = (entry for entry in entries.usable() if entry.manifest.kind == "torch")
     for text, message in ((json.dumps({"format": 2}), "newer mpsrepro"), ("{", "damaged")):
         (entry.folder / "entry.json").write_text(text)
         with pytest.raises(BuildUnavailable, match=f"{message}.*cache remove {entry.key}"), opened("2.4.1"):

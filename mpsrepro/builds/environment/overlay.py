@@ -14,15 +14,15 @@ from msgspec import Struct
 from packaging.version import Version
 
 from mpsrepro.builds import uv
-from mpsrepro.builds.environment.companions import COMPANIONS, constraints_for
+from mpsrepro.builds.environment.compatibility import COMPANIONS, constraints_for
 from mpsrepro.builds.environment.fingerprint import digest, requirements_fingerprint
 from mpsrepro.builds.environment.interpreter import Interpreter
 from mpsrepro.builds.environment.packages import Package, packages_in, sizes_in
 from mpsrepro.builds.errors import Unresolvable
 from mpsrepro.builds.settings import without_logins
 from mpsrepro.builds.store import entries
-from mpsrepro.builds.store.bytecode import precompile
-from mpsrepro.builds.store.entries import Entry, Manifest
+from mpsrepro.builds.store.entries import Manifest, StoreEntry
+from mpsrepro.builds.store.install import precompile
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.data.build import Sources
@@ -43,7 +43,7 @@ class Overlays(Struct, frozen=True, kw_only=True):
     holds: ExitStack
     work: Work
 
-    def required(self, requirements: Sequence[str], present: Mapping[str, Package]) -> Entry:
+    def required(self, requirements: Sequence[str], present: Mapping[str, Package]) -> StoreEntry:
         """These, with the dependencies that are not `present`."""
 
         def fill(site: Path) -> list[str]:
@@ -53,7 +53,7 @@ class Overlays(Struct, frozen=True, kw_only=True):
 
         return self._obtain(requirements, self._circumstances(requirements, present), fill)
 
-    def if_available(self, requirements: Sequence[str], present: Mapping[str, Package]) -> Entry:
+    def if_available(self, requirements: Sequence[str], present: Mapping[str, Package]) -> StoreEntry:
         """As many of these as can be had. A repro that needs one of the others is a `skip`."""
 
         def fill(site: Path) -> list[str]:
@@ -62,7 +62,7 @@ class Overlays(Struct, frozen=True, kw_only=True):
 
         return self._obtain(requirements, ("optional", self._circumstances(requirements, present)), fill)
 
-    def copies(self, packages: Sequence[Package]) -> Entry:
+    def copies(self, packages: Sequence[Package]) -> StoreEntry:
         """The same versions for this Python, where the index has a wheel of them."""
         pins = sorted(map(repr, packages))
 
@@ -93,7 +93,7 @@ class Overlays(Struct, frozen=True, kw_only=True):
         for stub in list(site.glob(f"*.dist-info/{_STUB}")):
             shutil.rmtree(stub.parent)
 
-    def _obtain(self, names: Sequence[str], what: object, fill: Callable[[Path], list[str]]) -> Entry:
+    def _obtain(self, names: Sequence[str], what: object, fill: Callable[[Path], list[str]]) -> StoreEntry:
         key = f"packages-{digest(what, self.python.abi)}"
         first = without_logins(names[0])
         title = f"{first} and {len(names) - 1} more" if names[1:] else first

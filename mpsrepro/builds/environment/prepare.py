@@ -9,7 +9,7 @@ from msgspec import Struct
 from packaging.version import InvalidVersion, Version
 
 from mpsrepro.builds import uv
-from mpsrepro.builds.environment.companions import COMPANIONS, is_gpu_library
+from mpsrepro.builds.environment.compatibility import COMPANIONS, is_gpu_library
 from mpsrepro.builds.environment.fingerprint import digest, environment_fingerprint
 from mpsrepro.builds.environment.interpreter import (
     Interpreter,
@@ -21,9 +21,9 @@ from mpsrepro.builds.environment.interpreter import (
 from mpsrepro.builds.environment.overlay import Overlays
 from mpsrepro.builds.environment.packages import Package, is_met, packages_in
 from mpsrepro.builds.environment.requirements import without_torch
-from mpsrepro.builds.environment.user_packages import Cargo
+from mpsrepro.builds.environment.user_packages import UserPackages
 from mpsrepro.builds.store import entries
-from mpsrepro.builds.store.entries import Entry, Manifest
+from mpsrepro.builds.store.entries import Manifest, StoreEntry
 from mpsrepro.builds.store.pruning import prune, size_cap
 from mpsrepro.builds.store.stored_torch import obtain_torch
 from mpsrepro.builds.work import Work
@@ -33,7 +33,7 @@ from mpsrepro.data.build import Build, Environment, Sources
 
 class Prepared(Struct, frozen=True):
     environment: Environment
-    entries: tuple[Entry, ...]
+    entries: tuple[StoreEntry, ...]
 
     def hold(self, holds: ExitStack, work: Work) -> bool:
         """False if a part has been removed since."""
@@ -75,35 +75,35 @@ class _Assembly(Struct, frozen=True):
     def stored(self) -> Prepared:
         torch, python = obtain_torch(self.build, self.sources, self.holds, self.work)
         users = inspect(users_python(self.sources))
-        cargo = Cargo(users, torch.site, python)
-        layers = self._layers(torch, python, cargo)
-        view = self._view(torch, python, users, cargo)
+        carried = UserPackages(users, torch.site, python)
+        layers = self._layers(torch, python, carried)
+        venv = self._virtual_environment(torch, python, users, carried)
         environment = Environment(
-            python=str(view.folder / "venv" / "bin" / "python"),
+            python=str(venv.folder / "venv" / "bin" / "python"),
             overlays=tuple(str(layer.site) for layer in layers if layer.manifest.sizes),
-            readable=tuple(cargo.readable),
-            expected_version=Version(cargo.torch.version).public,
+            readable=tuple(carried.readable),
+            expected_version=Version(carried.torch.version).public,
             commit=self.build.commit,
         )
-        return Prepared(environment, (*layers, view, torch))
+        return Prepared(environment, (*layers, venv, torch))
 
-    def _layers(self, torch: Entry, python: Interpreter, cargo: Cargo) -> list[Entry]:
+    def _layers(self, torch: StoreEntry, python: Interpreter, carried: UserPackages) -> list[StoreEntry]:
         """What cannot be linked, the first on `PYTHONPATH` first. Each is fitted to all that is behind it."""
-        version = Version(cargo.torch.version)
+        version = Version(carried.torch.version)
         overlays = self._overlays(python, version)
-        present = packages_in([torch.site]) | cargo.linked
-        layers: list[Entry] = []
+        present = packages_in([torch.site]) | carried.linked
+        layers: list[StoreEntry] = []
 
-        def add(layer: Entry) -> None:
+        def add(layer: StoreEntry) -> None:
             layers.insert(0, layer)
             present.update(packages_in([layer.site]))
 
-        if cargo.to_reinstall:
-            add(overlays.copies(cargo.to_reinstall))
-        needs = [str(need) for need in cargo.torch.needs(python) if not is_gpu_library(need.name)]
+        if carried.to_reinstall:
+            add(overlays.copies(carried.to_reinstall))
+        needs = [str(need) for need in carried.torch.needs(python) if not is_gpu_library(need.name)]
         if not all(is_met(text, present) for text in (*needs, *self.requirements)):
             add(overlays.required([*self.requirements, *needs], present))
-        if wanted := [name for name in (*cargo.companions, "numpy") if name not in present]:
+        if wanted := [name for name in (*carried.companions, "numpy") if name not in present]:
             add(overlays.if_available(wanted, present))
         return layers
 
@@ -121,15 +121,17 @@ class _Assembly(Struct, frozen=True):
             work=self.work,
         )
 
-    def _view(self, torch: Entry, python: Interpreter, users: Interpreter, cargo: Cargo) -> Entry:
+    def _virtual_environment(
+        self, torch: StoreEntry, python: Interpreter, users: Interpreter, carried: UserPackages
+    ) -> StoreEntry:
         def make(folder: Path) -> Manifest:
             manifest = Manifest(kind="environment", title=users.python, owner=torch.key)
-            for outdated in entries.entries():
+            for outdated in entries.usable():
                 if outdated.manifest == manifest:
                     entries.remove(outdated.key)
             options = ["--no-project", "--relocatable", "--python", python.base]
             uv.run_uv(["venv", *options, folder / "venv"], uv.uv_environment(self.sources), self.work)
-            cargo.fill(folder / "venv")
+            carried.fill(folder / "venv")
             return manifest
 
         key = f"environment-{digest(torch.key, python.base, python.version, environment_fingerprint(users))}"

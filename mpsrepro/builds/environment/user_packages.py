@@ -11,10 +11,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from mpsrepro.builds.environment.companions import COMPANIONS, is_gpu_library, numpy_for
+from mpsrepro.builds.environment.compatibility import COMPANIONS, is_gpu_library, numpy_for, refusing_modules
 from mpsrepro.builds.environment.fingerprint import editable_project
 from mpsrepro.builds.environment.interpreter import Interpreter
-from mpsrepro.builds.environment.minimum_torch import stand_ins
 from mpsrepro.builds.environment.packages import Package, packages_in
 
 _TORCH_FOLDERS = {"torch", "torchgen", "functorch", "caffe2"}
@@ -32,7 +31,7 @@ if __name__ == "__main__":
 """
 
 
-class Cargo:
+class UserPackages:
     """What goes along from the user's environment to a stored torch, run by `python`."""
 
     def __init__(self, users: Interpreter, site: Path, python: Interpreter) -> None:
@@ -70,7 +69,7 @@ class Cargo:
         site = next(environment.glob("lib/python*/site-packages"))
         # The bound in the user's own project is what `uv add torch` wrote, so editable packages never refuse.
         libraries = [package for name, package in self.linked.items() if name not in self.projects]
-        refusing = stand_ins(libraries, self._python, self.torch, self._users_torch)
+        refusing = refusing_modules(libraries, self._python, self.torch, self._users_torch)
         for name, source in refusing.items():
             (site / name).with_suffix(".py").write_text(source, encoding="utf-8")
         self._link_packages(site, self._taken_names().union(refusing))

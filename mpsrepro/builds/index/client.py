@@ -20,7 +20,7 @@ from mpsrepro.common.home import home_folder
 from mpsrepro.data.build import Sources
 
 FRESH_SECONDS = 600
-"""How long one process trusts an answer. A fleet's worker lives for days."""
+"""How long one process trusts an answer. A cluster's worker lives for days."""
 
 
 class _Answers(msgspec.Struct):

@@ -33,7 +33,7 @@ def build_wheel(build: Build, sources: Sources, folder: Path, work: Work) -> Pat
         with work.step(build.label, f"checking out {build.label}"), _our_turn(repository, build, work):
             check_out(repository, build.commit)
             steps = Steps(repository.git.folder, records.new_log(build.commit), build.label, work)
-            return _Job(repository, build.commit, sources, folder, steps).run(records)
+            return _CommitBuild(repository, build.commit, sources, folder, steps).run(records)
     except (BuildUnavailable, RepositoryError, OSError) as error:
         raise BuildUnavailable(f"it did not build: {error}") from error
 
@@ -54,7 +54,7 @@ def _our_turn(repository: Repository, build: Build, work: Work) -> Iterator[None
         turn.release()
 
 
-class _Job:
+class _CommitBuild:
     """One build of the commit that is checked out."""
 
     def __init__(

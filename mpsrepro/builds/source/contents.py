@@ -17,7 +17,7 @@ _FILE_HEADER = re.compile(r'^diff --git "?a/.* "?b/(.*?)"?\n', re.MULTILINE)
 _HUNK_HEADER = re.compile(r"^@@ [^@]*@@ ?(.*)\n", re.MULTILINE)
 
 
-class Change(Struct, frozen=True):
+class FileChange(Struct, frozen=True):
     path: str
     blobs: tuple[str, ...]
     """The file before and after, where it exists. A submodule has none."""
@@ -65,10 +65,10 @@ def read_blobs(repository: Repository, blobs: Collection[str]) -> dict[str, str]
 
 def changes(
     repository: Repository, commits: Iterable[Commit], only: Sequence[str] = ()
-) -> dict[str, list[Change]]:
+) -> dict[str, list[FileChange]]:
     """By commit, against its first parent. Needs no file's content."""
     fields = iter(repository.git(*_DIFF, "-z", "--", *only, lines=_pairs(commits)).split("\0"))
-    found: dict[str, list[Change]] = {}
+    found: dict[str, list[FileChange]] = {}
     for field in filter(None, fields):
         if not field.startswith(":"):
             current = found[field] = []
@@ -76,7 +76,9 @@ def changes(
         old_mode, new_mode, old, new, _ = field[1:].split()
         sides = ((old_mode, old), (new_mode, new))
         current.append(
-            Change(next(fields), tuple(blob for mode, blob in sides if mode not in (_SUBMODULE, "000000")))
+            FileChange(
+                next(fields), tuple(blob for mode, blob in sides if mode not in (_SUBMODULE, "000000"))
+            )
         )
     return found
 

@@ -1,6 +1,8 @@
 """How to build a checkout. Its age is read from its files, since dates mislead on release branches."""
 
+import os
 import shutil
+import sys
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -12,12 +14,25 @@ from packaging.version import InvalidVersion, Version
 
 from mpsrepro.builds.environment.pythons import NEWEST_MINOR, OLDEST_MINOR
 from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.data.build import Sources
 
 # Each of these releases was the first to build on that Python 3.x.
 _FIRST_TO_SUPPORT = {11: (1, 13), 12: (2, 2), 13: (2, 5), 14: (2, 9)}
 _FIRST_WITH_NUMPY_2 = (2, 3)
 # Isolation would put the tools in a new place each time, and so rebuild everything.
 _THROUGH_BACKEND = ("-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--outdir")
+
+_LEFT_OUT = (
+    "BUILD_TEST",
+    "USE_DISTRIBUTED",
+    "USE_FBGEMM",
+    "USE_FLASH_ATTENTION",
+    "USE_MEM_EFF_ATTENTION",
+    "USE_MKLDNN",
+    "USE_NNPACK",
+    "USE_QNNPACK",
+    "USE_XNNPACK",
+)
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -99,3 +114,23 @@ def _release(checkout: Path) -> tuple[int, ...] | None:
         return Version(_text(checkout / "version.txt")).release[:2]
     except InvalidVersion:
         return None
+
+
+def switches(sources: Sources) -> dict[str, str]:
+    """The environment variables that cut a build down to what a repro needs. What the user has set wins."""
+    defaults = dict.fromkeys((*_LEFT_OUT, "DEBUG"), "0") | {
+        "USE_MPS": "1" if sys.platform == "darwin" else "0",
+        "USE_CUDA": "1" if (sources.channel or "").startswith("cu") else "0",
+    }
+    return defaults | {
+        name: value for name, value in os.environ.items() if name in defaults or name.startswith("USE_")
+    }
+
+
+def devices(chosen: dict[str, str]) -> list[str]:
+    """The devices that a build with these switches must have."""
+    return [
+        name
+        for name in ("mps", "cuda")
+        if chosen[f"USE_{name.upper()}"].upper() in ("1", "ON", "YES", "TRUE", "Y")
+    ]

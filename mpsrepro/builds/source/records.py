@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from mpsrepro.builds.source.switches import switches
+from mpsrepro.builds.source.recipes import switches
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.home import home_folder
 from mpsrepro.data.build import Sources
@@ -63,7 +63,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
-class Attempt(msgspec.Struct, frozen=True, kw_only=True):
+class BuildRecord(msgspec.Struct, frozen=True, kw_only=True):
     """One build that ran to its end."""
 
     format: int
@@ -88,20 +88,22 @@ class Records:
 
     def note(self, commit: str, seconds: float, failure: str | None) -> None:
         partial = self._folder / f"{commit}-{self._key}.partial"
-        partial.write_bytes(msgspec.json.encode(Attempt(format=_FORMAT, seconds=seconds, failure=failure)))
+        partial.write_bytes(
+            msgspec.json.encode(BuildRecord(format=_FORMAT, seconds=seconds, failure=failure))
+        )
         partial.replace(partial.with_suffix(".json"))
 
-    def attempts(self) -> dict[str, Attempt]:
+    def attempts(self) -> dict[str, BuildRecord]:
         """By commit."""
         paths = self._folder.glob(f"*-{self._key}.json")
-        return {path.name.partition("-")[0]: _read_attempt(path) for path in paths}
+        return {path.name.partition("-")[0]: _read_record(path) for path in paths}
 
 
-def _read_attempt(path: Path) -> Attempt:
+def _read_record(path: Path) -> BuildRecord:
     try:
         fields = msgspec.json.decode(path.read_bytes(), type=dict)
         if fields.get("format", _FORMAT) != _FORMAT:
             raise InputError(f"the build record {path} is from a newer mpsrepro: upgrade, or delete it")
-        return msgspec.convert(fields, Attempt)
+        return msgspec.convert(fields, BuildRecord)
     except msgspec.DecodeError as error:
         raise InputError(f"the build record {path} is damaged ({error}): delete it") from error

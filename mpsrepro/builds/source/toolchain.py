@@ -9,9 +9,8 @@ import msgspec
 
 from mpsrepro.builds.environment.pythons import python_among
 from mpsrepro.builds.settings import as_url
-from mpsrepro.builds.source.recipes import Recipe, cmake_settings
+from mpsrepro.builds.source.recipes import Recipe, cmake_settings, devices, switches
 from mpsrepro.builds.source.steps import StepFailed, Steps
-from mpsrepro.builds.source.switches import devices, switches
 from mpsrepro.builds.uv import uv_command, uv_environment
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.data.build import Sources

@@ -41,7 +41,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Bytes of each package, by the inode of one of its files: entries share packages through hard links."""
 
 
-class Entry(msgspec.Struct, frozen=True):
+class StoreEntry(msgspec.Struct, frozen=True):
     key: str
     manifest: Manifest
 
@@ -62,16 +62,16 @@ class Entry(msgspec.Struct, frozen=True):
             return 0
 
 
-def entries() -> list[Entry]:
-    """The sound ones."""
-    return [entry for key in keys() if (entry := _sound(key))]
+def usable() -> list[StoreEntry]:
+    """Every entry that is neither damaged nor from a newer mpsrepro."""
+    return [entry for key in keys() if (entry := _if_usable(key))]
 
 
 def keys() -> list[str]:
     return sorted(folder.name for folder in home_folder("store", "entries").iterdir() if folder.is_dir())
 
 
-def hold(key: str, holds: ExitStack, work: Work) -> Entry | None:
+def hold(key: str, holds: ExitStack, work: Work) -> StoreEntry | None:
     """The entry, if it exists, kept from removal until `holds` closes."""
     holds.enter_context(_waiting_for(f"{key}.use", fcntl.LOCK_SH, work))
     entry = _read(key)
@@ -81,7 +81,7 @@ def hold(key: str, holds: ExitStack, work: Work) -> Entry | None:
     return entry
 
 
-def obtain(key: str, make: Callable[[Path], Manifest], holds: ExitStack, work: Work) -> Entry:
+def obtain(key: str, make: Callable[[Path], Manifest], holds: ExitStack, work: Work) -> StoreEntry:
     """Hold the entry, which `make` fills if no one has."""
     if entry := hold(key, holds, work):
         return entry
@@ -92,7 +92,7 @@ def obtain(key: str, make: Callable[[Path], Manifest], holds: ExitStack, work: W
             manifest = make(folder)
             (folder / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
             folder.rename(folder_of(key))
-        return Entry(key, manifest)
+        return StoreEntry(key, manifest)
 
 
 @contextmanager
@@ -134,7 +134,7 @@ class _Format(msgspec.Struct):
     format: int
 
 
-def _read(key: str) -> Entry | None:
+def _read(key: str) -> StoreEntry | None:
     folder = folder_of(key)
     advice = f"remove it with `mpsrepro cache remove {key}`"
     if not folder.exists():
@@ -143,12 +143,12 @@ def _read(key: str) -> Entry | None:
         text = (folder / _MANIFEST).read_bytes()
         if msgspec.json.decode(text, type=_Format).format > FORMAT:
             raise BuildUnavailable(f"{folder} was made by a newer mpsrepro; upgrade, or {advice}")
-        return Entry(key, msgspec.json.decode(text, type=Manifest))
+        return StoreEntry(key, msgspec.json.decode(text, type=Manifest))
     except (OSError, ValueError) as error:
         raise BuildUnavailable(f"{folder} is damaged; {advice}") from error
 
 
-def _sound(key: str) -> Entry | None:
+def _if_usable(key: str) -> StoreEntry | None:
     try:
         return _read(key)
     except BuildUnavailable:

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from mpsrepro.builds.source.records import remove_source_folder, source_folders
 from mpsrepro.builds.store import entries
-from mpsrepro.builds.store.entries import Entry
-from mpsrepro.builds.store.pruning import disk_usage, prune, size_of, sweep
+from mpsrepro.builds.store.entries import StoreEntry
+from mpsrepro.builds.store.pruning import disk_usage, free_unused, prune, size_of
 from mpsrepro.builds.uv import run_uv, uv_cache
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import InputError
@@ -32,9 +32,9 @@ class Item(Struct, frozen=True, kw_only=True):
 
 def items() -> list[Item]:
     """The most recently used first. Environments hold only links, and come and go with their torch."""
-    sound = entries.entries()
-    found = [_item(entry) for entry in sound if entry.manifest.kind != "environment"]
-    unusable = set(entries.keys()) - {entry.key for entry in sound}
+    usable = entries.usable()
+    found = [_item(entry) for entry in usable if entry.manifest.kind != "environment"]
+    unusable = set(entries.keys()) - {entry.key for entry in usable}
     found += [
         _folder_item(entries.folder_of(key), "unusable", "damaged, or from a newer mpsrepro")
         for key in unusable
@@ -44,13 +44,13 @@ def items() -> list[Item]:
 
 
 def size_of_packages() -> int:
-    return size_of(entry for entry in entries.entries() if entry.manifest.kind == "packages")
+    return size_of(entry for entry in entries.usable() if entry.manifest.kind == "packages")
 
 
 def prune_to(size: int) -> None:
     work = Work()
     prune(size, work)
-    sweep(work)
+    free_unused(work)
 
 
 def remove_named(names: Sequence[str]) -> None:
@@ -60,7 +60,7 @@ def remove_named(names: Sequence[str]) -> None:
     if unknown := [name for name in names if not chosen[name]]:
         raise InputError(f"{', '.join(unknown)} is not in the store; `mpsrepro cache` shows what is")
     busy = [item.name for same in chosen.values() for item in same if not _remove(item)]
-    sweep(Work())
+    free_unused(Work())
     if busy:
         raise InputError(f"{', '.join(busy)} is in use by another command")
 
@@ -70,7 +70,7 @@ def remove_all() -> None:
     for item in items():
         _remove(item)
     entries.remove_leftovers()
-    sweep(work)
+    free_unused(work)
     if not entries.keys():
         run_uv(["cache", "clean", "--no-config", "--cache-dir", uv_cache()], None, work)
 
@@ -88,7 +88,7 @@ def _names_of(item: Item) -> set[str | None]:
     return {item.id, item.build, item.version, public, *other_spellings}
 
 
-def _item(entry: Entry) -> Item:
+def _item(entry: StoreEntry) -> Item:
     manifest = entry.manifest
     name_parts = manifest.wheel.split("-") if manifest.wheel else None
     return Item(

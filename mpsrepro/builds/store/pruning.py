@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from mpsrepro.builds.store import entries
-from mpsrepro.builds.store.bytecode import bytecode_pool
-from mpsrepro.builds.store.entries import Entry
+from mpsrepro.builds.store.entries import StoreEntry
+from mpsrepro.builds.store.install import bytecode_pool
 from mpsrepro.builds.uv import uv_cache, uv_command
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import InputError
@@ -24,7 +24,7 @@ def size_cap() -> int:
         raise InputError(f"{CAP_VARIABLE}: {error}") from error
 
 
-def size_of(entries: Iterable[Entry]) -> int:
+def size_of(entries: Iterable[StoreEntry]) -> int:
     """A package that several of them share counts once."""
     return sum({inode: size for entry in entries for inode, size in entry.manifest.sizes.items()}.values())
 
@@ -32,7 +32,7 @@ def size_of(entries: Iterable[Entry]) -> int:
 def store_size() -> int:
     """With the bytecode, and what uv's cache holds besides the entries' own packages."""
     return (
-        size_of(entries.entries()) + disk_usage(bytecode_pool()) + sum(map(disk_usage, _unlinked_archives()))
+        size_of(entries.usable()) + disk_usage(bytecode_pool()) + sum(map(disk_usage, _unlinked_archives()))
     )
 
 
@@ -40,17 +40,17 @@ def prune(cap: int, work: Work) -> None:
     entries.remove_leftovers()
     if store_size() <= cap:
         return
-    sweep(work)
-    for entry in sorted(entries.entries(), key=lambda entry: entry.last_used):
+    free_unused(work)
+    for entry in sorted(entries.usable(), key=lambda entry: entry.last_used):
         if store_size() <= cap:
             break
         if entry.folder.exists() and entries.remove(entry.key):
-            sweep(work)
+            free_unused(work)
 
 
-def sweep(work: Work) -> None:
+def free_unused(work: Work) -> None:
     """Free what only removed entries had a use for: until then, uv's cache still holds their files."""
-    for entry in entries.entries():
+    for entry in entries.usable():
         if entry.manifest.owner and not entries.folder_of(entry.manifest.owner).exists():
             entries.remove(entry.key)
     for file in bytecode_pool().glob("*/*.pyc"):

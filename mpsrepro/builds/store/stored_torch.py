@@ -12,8 +12,8 @@ from mpsrepro.builds.index.download import fetch
 from mpsrepro.builds.index.listing import wheels_of
 from mpsrepro.builds.spec import short_name
 from mpsrepro.builds.store import entries
-from mpsrepro.builds.store.entries import Entry, Manifest
-from mpsrepro.builds.store.unpack import unpack
+from mpsrepro.builds.store.entries import Manifest, StoreEntry
+from mpsrepro.builds.store.install import unpack
 from mpsrepro.builds.wheels import Wheel, wheel_at
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable, InputError
@@ -42,26 +42,28 @@ def stored_builds(origin: Origin, sources: Sources) -> list[Build]:
     return [entry.manifest.build for entry in _from_index(origin, sources) if entry.manifest.build]
 
 
-def stored_entries(build: Build, sources: Sources) -> list[Entry]:
+def stored_entries(build: Build, sources: Sources) -> list[StoreEntry]:
     """One for each Python that the build was fetched for."""
     if build.origin in ("release", "nightly"):
         candidates = _from_index(build.origin, sources)
         return [e for e in candidates if e.manifest.build and _public(e.manifest.build) == _public(build)]
     source = source_of(build, sources)
-    return [entry for entry in entries.entries() if entry.manifest.source == source]
+    return [entry for entry in entries.usable() if entry.manifest.source == source]
 
 
-def wheel_of(entry: Entry) -> Wheel:
+def wheel_of(entry: StoreEntry) -> Wheel:
     """Its URL is the entry's key, since nothing is left to fetch."""
     return Wheel(filename=entry.manifest.wheel or "", url=entry.key)
 
 
-def obtain_torch(build: Build, sources: Sources, holds: ExitStack, work: Work) -> tuple[Entry, Interpreter]:
+def obtain_torch(
+    build: Build, sources: Sources, holds: ExitStack, work: Work
+) -> tuple[StoreEntry, Interpreter]:
     entry = _stored(build, sources, holds, work) or _fetched(build, sources, holds, work)
     return entry, choose([wheel_of(entry)], sources, work)[1]
 
 
-def _stored(build: Build, sources: Sources, holds: ExitStack, work: Work) -> Entry | None:
+def _stored(build: Build, sources: Sources, holds: ExitStack, work: Work) -> StoreEntry | None:
     """One for another Python than the user's will do only if the index offers nothing better."""
     wheels = list(map(wheel_of, stored_entries(build, sources)))
     abi = inspect(users_python(sources)).abi
@@ -87,7 +89,7 @@ def _offered(build: Build, sources: Sources) -> list[Wheel]:
     raise BuildUnavailable(f"{_index_name(build.origin, sources)} has no wheel of it for this machine")
 
 
-def _fetched(build: Build, sources: Sources, holds: ExitStack, work: Work) -> Entry:
+def _fetched(build: Build, sources: Sources, holds: ExitStack, work: Work) -> StoreEntry:
     source = source_of(build, sources)
     offer = None if build.origin == "source" else choose(_offered(build, sources), sources, work)[0]
     key = f"torch-{digest(source, offer and offer.filename)}"
@@ -113,11 +115,11 @@ def _built(build: Build, folder: Path, sources: Sources, work: Work) -> Path:
     return build_wheel(build, sources, folder, work)
 
 
-def _from_index(origin: Origin, sources: Sources) -> list[Entry]:
+def _from_index(origin: Origin, sources: Sources) -> list[StoreEntry]:
     """Offline, and with no index named, it does not matter which one a build came from."""
     named = sources.channel or (sources.nightly_url if origin == "nightly" else sources.index_url)
     of_kind = [
-        entry for entry in entries.entries() if entry.manifest.build and entry.manifest.build.origin == origin
+        entry for entry in entries.usable() if entry.manifest.build and entry.manifest.build.origin == origin
     ]
     index = _index_name(origin, sources)
     own = [entry for entry in of_kind if entry.manifest.source == index]

@@ -1,21 +1,23 @@
-"""Install one wheel of torch in a folder."""
+"""Fill an entry's folder: unpack a wheel of torch there, and compile what it holds."""
 
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from mpsrepro.builds import uv
-from mpsrepro.builds.environment.companions import is_gpu_library
+from mpsrepro.builds.environment.compatibility import is_gpu_library
 from mpsrepro.builds.environment.packages import Package, packages_in
 from mpsrepro.builds.environment.pythons import choose
-from mpsrepro.builds.store.bytecode import precompile
 from mpsrepro.builds.wheels import wheel_at
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.home import home_folder
 from mpsrepro.data.build import Sources
+
+_PRECOMPILE_SCRIPT = Path(__file__).with_name("precompile.py")
 
 
 def unpack(wheel: Path, site: Path, sources: Sources, work: Work, *, nightly: bool) -> None:
@@ -58,3 +60,26 @@ def _opened(wheel: Path) -> Iterator[zipfile.ZipFile]:
             yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise BuildUnavailable(f"{wheel.name} is corrupt: {error}") from error
+
+
+def bytecode_pool() -> Path:
+    return home_folder("store", "bytecode")
+
+
+def precompile(folders: Iterable[Path], python: str, work: Work) -> None:
+    """Write the folders' bytecode: a sandbox cannot, and torch imports three times slower without.
+
+    A failure costs only time, and so is not reported.
+    """
+    work.run(
+        [
+            python,
+            "-I",
+            "-S",
+            "-W",
+            "ignore",
+            str(_PRECOMPILE_SCRIPT),
+            str(bytecode_pool()),
+            *map(str, folders),
+        ]
+    )

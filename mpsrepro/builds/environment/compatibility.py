@@ -1,0 +1,78 @@
+"""Which packages fit a build of torch: those that change with it, and those that need a newer one."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from packaging.requirements import Requirement
+from packaging.specifiers import Specifier
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from mpsrepro.builds.environment.interpreter import Interpreter
+from mpsrepro.builds.environment.packages import Package
+from mpsrepro.probe.boot import PACKAGE
+
+COMPANIONS = ("torchvision", "torchaudio", "torchtext")
+"""Each is compiled against one version of torch."""
+
+_FIRST_FOR_NUMPY_2 = Version("2.3.0")
+
+
+def is_gpu_library(name: str) -> bool:
+    """A CUDA build pins these, and finds them by their path relative to its own."""
+    name = canonicalize_name(name)
+    return name.startswith(("nvidia-", "cuda-", "pytorch-triton")) or name in ("triton", "torchtriton")
+
+
+def numpy_for(torch: Version) -> Requirement:
+    """Older builds do not declare that they cannot use NumPy 2."""
+    return Requirement("numpy<2" if torch < _FIRST_FOR_NUMPY_2 else "numpy")
+
+
+def constraints_for(torch: Version) -> list[str]:
+    """A companion's own pin picks its version. These keep the resolver from one that has no pin.
+
+    A bound that names a pre-release is what lets uv consider nightlies of that package, and of no other.
+    """
+    return [
+        f"torch=={torch}",
+        str(numpy_for(torch)),
+        "torchvision>=0.3.dev0" if torch.is_devrelease else "torchvision>=0.3",
+        f"torchaudio<{torch.major}.{torch.minor + 1}" + (",>=0.dev0" if torch.is_devrelease else ""),
+    ]
+
+
+def refusing_modules(
+    libraries: Collection[Package], python: Interpreter, torch: Package, users_torch: Package | None
+) -> dict[str, str]:
+    """Source to take the place of each module of a library that declares this torch too old, by its name.
+
+    A trial that imports one is a `skip`. Only a lower bound refuses: a pin or a cap mostly records what was
+    current when the library was released, and would leave a bisect nothing to test.
+    """
+    owners = Counter(name for library in libraries for name in library.top_level)
+    return {
+        name: _refusing_source(library, bound)
+        for library in libraries
+        for bound in _lower_bounds(library, python)
+        # A user whose own torch is below the bound has overruled it.
+        if not _meets(torch, bound) and (users_torch is None or _meets(users_torch, bound))
+        for name in library.top_level
+        if owners[name] == 1 and name.removesuffix(".py").isidentifier()
+    }
+
+
+def _refusing_source(library: Package, bound: Specifier) -> str:
+    reason = f"{library.name} {library.version} requires torch{bound}; --with can name an older version"
+    return f"from {PACKAGE}.refusal import refuse\nrefuse({reason!a})\n"
+
+
+def _lower_bounds(library: Package, python: Interpreter) -> Iterator[Specifier]:
+    for requirement in library.needs(python):
+        if requirement.name.lower() == "torch":
+            yield from (bound for bound in requirement.specifier if bound.operator in (">=", ">"))
+
+
+def _meets(torch: Package, bound: Specifier) -> bool:
+    """The nightlies of a release count as that release."""
+    return not torch.has_standard_version or bound.contains(Version(torch.version).base_version)

@@ -1,0 +1,13 @@
+"""Versions of torch."""
+
+from packaging.version import InvalidVersion, Version
+
+FIRST_WITH_NUMPY_2 = Version("2.3.0.dev0")
+
+
+def public_version(text: str | None) -> Version | None:
+    """The version without its local label, such as `+cpu`. None if the text is not a version."""
+    try:
+        return Version(Version(text or "").public)
+    except InvalidVersion:
+        return None
