@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from mpsrepro.builds.environment.fingerprint import digest, environment_fingerprint, requirements_fingerprint
 from mpsrepro.builds.environment.interpreter import default_python, inspect, users_python, with_torch
-from mpsrepro.builds.spec import short_name
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.common.progress import Progress, no_progress
@@ -173,5 +172,5 @@ def _explained(error: Exception, build: Build) -> Exception:
         reason = str(error)
     else:
         return error
-    subject = "the extra packages" if build.origin == "installed" else f"torch {short_name(build)}"
+    subject = "the extra packages" if build.origin == "installed" else f"torch {build.short_name}"
     return BuildUnavailable(f"cannot install {subject}: {reason}")

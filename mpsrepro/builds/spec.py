@@ -35,8 +35,7 @@ def resolve_build(spec: str | None, sources: Sources) -> Build:
 
 
 def short_name(build: Build) -> str:
-    """For messages: a wheel's label is its whole path."""
-    return build.version if build.origin == "wheel" and build.version else build.label
+    return build.short_name
 
 
 def _from_index(name: str, sources: Sources) -> Build | None:

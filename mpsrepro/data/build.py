@@ -33,6 +33,11 @@ class Build(Struct, frozen=True, kw_only=True):
     """An interpreter's or a wheel's path. An installed build with none is the machine's default."""
     commit: str | None = None
 
+    @property
+    def short_name(self) -> str:
+        """Its name in messages: a wheel's label is its whole path."""
+        return self.version if self.origin == "wheel" and self.version else self.label
+
 
 class Environment(Struct, frozen=True, kw_only=True):
     """A build that is ready to run on this machine."""

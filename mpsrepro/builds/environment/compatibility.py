@@ -10,12 +10,11 @@ from packaging.version import Version
 
 from mpsrepro.builds.environment.interpreter import Interpreter
 from mpsrepro.builds.environment.packages import Package
+from mpsrepro.common.versions import FIRST_WITH_NUMPY_2
 from mpsrepro.probe.boot import PACKAGE
 
 COMPANIONS = ("torchvision", "torchaudio", "torchtext")
 """Each is compiled against one version of torch."""
-
-_FIRST_FOR_NUMPY_2 = Version("2.3.0")
 
 
 def is_gpu_library(name: str) -> bool:
@@ -25,8 +24,11 @@ def is_gpu_library(name: str) -> bool:
 
 
 def numpy_for(torch: Version) -> Requirement:
-    """Older builds do not declare that they cannot use NumPy 2."""
-    return Requirement("numpy<2" if torch < _FIRST_FOR_NUMPY_2 else "numpy")
+    """The NumPy that a torch can use, since older builds do not declare that they cannot use NumPy 2.
+
+    Support came partway through one series of nightlies, so only its release is trusted to have it.
+    """
+    return Requirement("numpy<2" if torch < Version(FIRST_WITH_NUMPY_2.base_version) else "numpy")
 
 
 def constraints_for(torch: Version) -> list[str]:

@@ -16,6 +16,7 @@ from mpsrepro.builds.index.delisted import FIRST_NIGHTLY_WITH_MPS, Delisted
 from mpsrepro.builds.index.series import names_of
 from mpsrepro.builds.wheels import Wheel, is_torch_wheel, machine_kind, wheel_at
 from mpsrepro.common.errors import InputError
+from mpsrepro.common.versions import public_version
 from mpsrepro.data.build import Build, Sources
 
 FIRST_WITH_MPS = Version("1.12.0")
@@ -50,7 +51,8 @@ def nightlies_of(sources: Sources, series: str) -> list[Build]:
 
 def wheels_of(build: Build, sources: Sources) -> list[Wheel]:
     """Those of one release or nightly, for any Python."""
-    version = Version(Version(build.version or "").public)
+    version = public_version(build.version)
+    assert version is not None
     index = nightlies_index(sources) if build.origin == "nightly" else releases_index(sources)
     listed = [wheel for wheel in index.wheels() if wheel.public == version]
     return listed if listed or build.origin == "release" else Delisted(sources).variants(version)

@@ -9,6 +9,7 @@ from mpsrepro.builds.index.client import nightlies_index, releases_index
 from mpsrepro.builds.index.delisted import FIRST_NIGHTLY_WITH_MPS, Delisted
 from mpsrepro.builds.store.stored_torch import stored_builds
 from mpsrepro.common.errors import InputError
+from mpsrepro.common.versions import public_version
 from mpsrepro.data.build import Build, Sources
 
 _NEARBY = timedelta(days=7)
@@ -16,7 +17,9 @@ _NEARBY = timedelta(days=7)
 
 def release(name: str, sources: Sources) -> Build:
     """A local label, as `torch.__version__` may have, is left to the index to choose."""
-    version = Version(Version(name).public)
+    version = public_version(name)
+    if version is None:
+        raise InputError(f"{name} is not a version")
     for build in stored_builds("release", sources):
         if Version(build.label) == version:
             return build

@@ -10,15 +10,14 @@ from typing import Any
 
 from msgspec import Struct
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import InvalidVersion, Version
 
 from mpsrepro.builds.environment.pythons import NEWEST_MINOR, OLDEST_MINOR
 from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.versions import FIRST_WITH_NUMPY_2, public_version
 from mpsrepro.data.build import Sources
 
 # Each of these releases was the first to build on that Python 3.x.
 _FIRST_TO_SUPPORT = {11: (1, 13), 12: (2, 2), 13: (2, 5), 14: (2, 9)}
-_FIRST_WITH_NUMPY_2 = (2, 3)
 # Isolation would put the tools in a new place each time, and so rebuild everything.
 _THROUGH_BACKEND = ("-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--outdir")
 
@@ -54,7 +53,7 @@ def recipe_for(checkout: Path) -> Recipe:
     tools = list(build_system.get("requires", ["setuptools", "wheel"]))
     if (checkout / "CMakeLists.txt").exists():
         tools += ["cmake", "ninja"]
-    limits = ["numpy<2"] if release and release < _FIRST_WITH_NUMPY_2 else []
+    limits = ["numpy<2"] if release and release < FIRST_WITH_NUMPY_2.release[:2] else []
 
     arguments: tuple[str, ...]
     if (checkout / "setup.py").exists() and "project" not in pyproject:
@@ -110,10 +109,8 @@ def _pyproject(checkout: Path) -> dict[str, Any]:
 
 
 def _release(checkout: Path) -> tuple[int, ...] | None:
-    try:
-        return Version(_text(checkout / "version.txt")).release[:2]
-    except InvalidVersion:
-        return None
+    version = public_version(_text(checkout / "version.txt"))
+    return version.release[:2] if version else None
 
 
 def switches(sources: Sources) -> dict[str, str]:

@@ -1,10 +1,9 @@
 """`git:REV` as a build."""
 
-from packaging.version import InvalidVersion, Version
-
 from mpsrepro.builds.source.contents import fetch_trees, list_files, read_blobs
 from mpsrepro.builds.source.repository import Repository
 from mpsrepro.common.errors import InputError
+from mpsrepro.common.versions import public_version
 from mpsrepro.data.build import Build, Sources
 
 
@@ -24,7 +23,5 @@ def _version(repository: Repository, commit: str) -> str | None:
     """What PyTorch's own build calls this commit."""
     fetch_trees(repository, [commit])
     text = "".join(read_blobs(repository, list_files(repository, commit, "version.txt").values()).values())
-    try:
-        return f"{Version(text).public}+git{commit[:7]}"
-    except InvalidVersion:
-        return None
+    version = public_version(text)
+    return f"{version}+git{commit[:7]}" if version else None

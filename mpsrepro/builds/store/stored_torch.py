@@ -10,7 +10,6 @@ from mpsrepro.builds.environment.pythons import choose
 from mpsrepro.builds.index.client import nightlies_index, releases_index
 from mpsrepro.builds.index.download import fetch
 from mpsrepro.builds.index.listing import wheels_of
-from mpsrepro.builds.spec import short_name
 from mpsrepro.builds.store import entries
 from mpsrepro.builds.store.entries import Manifest, StoreEntry
 from mpsrepro.builds.store.install import unpack
@@ -18,6 +17,7 @@ from mpsrepro.builds.wheels import Wheel, wheel_at
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable, InputError
 from mpsrepro.common.progress import Activity
+from mpsrepro.common.versions import public_version
 from mpsrepro.data.build import Build, Origin, Sources
 
 
@@ -45,8 +45,7 @@ def stored_builds(origin: Origin, sources: Sources) -> list[Build]:
 def stored_entries(build: Build, sources: Sources) -> list[StoreEntry]:
     """One for each Python that the build was fetched for."""
     if build.origin in ("release", "nightly"):
-        candidates = _from_index(build.origin, sources)
-        return [e for e in candidates if e.manifest.build and _public(e.manifest.build) == _public(build)]
+        return [entry for entry in _from_index(build.origin, sources) if _is_same_version(entry, build)]
     source = source_of(build, sources)
     return [entry for entry in entries.usable() if entry.manifest.source == source]
 
@@ -96,7 +95,7 @@ def _fetched(build: Build, sources: Sources, holds: ExitStack, work: Work) -> St
 
     def make(folder: Path) -> Manifest:
         entries.remove_leftovers()
-        with work.step(key, f"getting torch {short_name(build)}"), entries.scratch(key) as scratch:
+        with work.step(key, f"getting torch {build.short_name}"), entries.scratch(key) as scratch:
             wheel = (
                 fetch(offer, scratch, sources, work, key) if offer else _built(build, scratch, sources, work)
             )
@@ -133,5 +132,6 @@ def _index_name(origin: Origin, sources: Sources) -> str:
     return (nightlies_index(sources) if origin == "nightly" else releases_index(sources)).name
 
 
-def _public(build: Build) -> str:
-    return (build.version or "").partition("+")[0]
+def _is_same_version(entry: StoreEntry, build: Build) -> bool:
+    stored = entry.manifest.build
+    return stored is not None and public_version(stored.version) == public_version(build.version)
