@@ -4,6 +4,7 @@ An installed build with no extra packages needs none of the store, which is impo
 """
 
 import functools
+import logging
 import threading
 import time
 from collections import deque
@@ -17,7 +18,10 @@ from mpsrepro.builds.environment.interpreter import default_python, inspect, use
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.common.progress import Progress, no_progress
+from mpsrepro.common.text import loggable
 from mpsrepro.data.build import Build, Environment, Sources
+
+logger = logging.getLogger(__name__)
 
 if TYPE_CHECKING:
     from mpsrepro.builds.environment.prepare import Prepared
@@ -50,6 +54,7 @@ class _Preparation:
 
             self.result.set_result(prepare(*key, self.holds, work))
         except Exception as error:
+            logger.debug("cannot prepare %s: %s: %s", key.build.label, type(error).__name__, loggable(error))
             self.holds.close()
             self.ended = time.monotonic()
             self.result.set_exception(_explained(error, key.build))

@@ -1,6 +1,7 @@
 """Where packages come from, and how to reach them: our options, then uv's settings, then pip's."""
 
 import configparser
+import logging
 import os
 import re
 import sys
@@ -15,7 +16,10 @@ from msgspec import Struct
 
 from mpsrepro.builds.environment.interpreter import users_python
 from mpsrepro.common.errors import InputError
+from mpsrepro.common.text import without_logins
 from mpsrepro.data.build import Sources
+
+logger = logging.getLogger(__name__)
 
 PYTORCH_INDEXES = "https://download.pytorch.org/whl"
 
@@ -88,11 +92,6 @@ def as_url(location: str) -> str:
     return location.rstrip("/")
 
 
-def without_logins(text: str) -> str:
-    """For anything that is shown or stored."""
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
-
-
 def _is_on(value: object) -> bool:
     return str(value).lower() in ("1", "true", "yes", "on")
 
@@ -130,7 +129,10 @@ def _uv_tables() -> Iterator[dict[str, Any]]:
 def _toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError:
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        logger.debug("ignoring the settings in %s: %s", path, error.strerror)
         return {}
     except ValueError as error:
         raise InputError(f"cannot read uv's settings in {path}: {error}") from error

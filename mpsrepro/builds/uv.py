@@ -13,11 +13,11 @@ from mpsrepro.builds.settings import (
     nightly_index,
     release_index,
     user_settings,
-    without_logins,
 )
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.common.home import home_folder
+from mpsrepro.common.text import without_logins
 from mpsrepro.data.build import Sources
 
 LONGEST_COMPLAINT = 600

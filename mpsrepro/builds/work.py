@@ -1,6 +1,8 @@
 """Slow work that shows its progress, and that another thread can end at once."""
 
+import logging
 import os
+import shlex
 import signal
 import subprocess
 import threading
@@ -9,6 +11,9 @@ from contextlib import contextmanager, suppress
 
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.common.progress import Activity, Progress, no_progress
+from mpsrepro.common.text import loggable
+
+logger = logging.getLogger(__name__)
 
 
 class Work:
@@ -43,6 +48,7 @@ class Work:
         """In a session of its own, so that its helpers end with it and Ctrl-C is ours to handle."""
         with self._lock:
             self.check()
+            logger.info("running %s", loggable(shlex.join(command)))
             child = subprocess.Popen(
                 command,
                 env=env,
@@ -64,6 +70,10 @@ class Work:
                 with self._lock:
                     self._children.discard(child.pid)
         self.check()
+        if child.returncode:
+            logger.debug(
+                "%s ended with status %d: %s", command[0], child.returncode, loggable(stderr.strip())
+            )
         return subprocess.CompletedProcess(command, child.returncode, stdout, stderr)
 
 

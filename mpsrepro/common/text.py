@@ -45,3 +45,13 @@ def format_size(size: int) -> str:
     """In the units that `parse_size` reads."""
     power = min(max(size.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
     return f"{size / 1024**power:.1f}{_UNITS[power].upper()}" if power else f"{size}B"
+
+
+def without_logins(text: str) -> str:
+    """The text without the user and password of any URL in it. For all that is shown or stored."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def loggable(value: object) -> str:
+    """Its text without any URL's login, or its query, which holds the token of a signed link."""
+    return re.sub(r"(?<=://)([^\s?]*)\?\S+", r"\1?...", without_logins(str(value)))

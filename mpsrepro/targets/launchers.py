@@ -1,5 +1,6 @@
 """Which Python a program on PATH would start."""
 
+import logging
 import os
 import re
 import shlex
@@ -8,6 +9,8 @@ import subprocess
 from pathlib import Path
 
 from mpsrepro.common.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 PYTHON = re.compile(r"python(\d+(\.\d+)?t?)?", re.IGNORECASE)
 HEAD_BYTES = 4096
@@ -32,6 +35,7 @@ def find_program(word: str) -> Path:
 
 
 def behind_shim(pyenv: str, name: str) -> Path:
+    logger.info("running %s which %s", pyenv, name)
     try:
         answer = subprocess.run([pyenv, "which", name], capture_output=True, text=True, check=True)
     except (OSError, subprocess.CalledProcessError) as error:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 from mpsrepro.builds.environment.interpreter import Interpreter
 from mpsrepro.builds.environment.requirements import local_path
+
+logger = logging.getLogger(__name__)
 
 METADATA_FOLDERS = (".dist-info", ".egg-info")
 _CODE = (".py", ".pth", ".so", ".dylib", ".metal", ".metallib")
@@ -93,7 +96,10 @@ def _package(folder: str) -> Iterator[Stamp]:
 def _entries(folder: str) -> list[os.DirEntry[str]]:
     try:
         return sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        logger.debug("changes in %s will go unnoticed: %s", folder, error.strerror)
         return []
 
 

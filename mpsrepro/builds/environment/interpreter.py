@@ -1,6 +1,7 @@
 """Interpreters that exist already: which is the user's, and what one of them can import."""
 
 import functools
+import logging
 import os
 import subprocess
 import sys
@@ -9,7 +10,10 @@ from pathlib import Path
 import msgspec
 
 from mpsrepro.common.errors import InputError
+from mpsrepro.common.text import loggable
 from mpsrepro.data.build import Sources
+
+logger = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 60
 
@@ -49,6 +53,7 @@ class Interpreter(msgspec.Struct, frozen=True, kw_only=True):
 
 @functools.cache
 def inspect(python: str) -> Interpreter:
+    logger.info("asking %s for its version and its packages' folders", python)
     try:
         answer = subprocess.run(
             [python, "-B", "-c", _QUESTIONS, python],
@@ -56,6 +61,8 @@ def inspect(python: str) -> Interpreter:
             capture_output=True,
             timeout=ANSWER_SECONDS,
         )
+        if answer.returncode:
+            logger.debug("%s failed: %s", python, loggable(answer.stderr.decode(errors="replace").strip()))
         return msgspec.json.decode(answer.stdout.strip().rpartition(b"\n")[2], type=Interpreter)
     except OSError as error:
         raise InputError(f"{python} is not a Python interpreter: {error.strerror}") from error

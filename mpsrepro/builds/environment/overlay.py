@@ -4,6 +4,7 @@ uv is shown what the environment has through stubs: metadata with no files. So i
 lacking, keeps the versions that are there where it can, and has to fit everything to the torch under test.
 """
 
+import logging
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,13 +20,15 @@ from mpsrepro.builds.environment.fingerprint import digest, requirements_fingerp
 from mpsrepro.builds.environment.interpreter import Interpreter
 from mpsrepro.builds.environment.packages import Package, packages_in, sizes_in
 from mpsrepro.builds.errors import Unresolvable
-from mpsrepro.builds.settings import without_logins
 from mpsrepro.builds.store import entries
 from mpsrepro.builds.store.entries import Manifest, StoreEntry
 from mpsrepro.builds.store.install import precompile
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.text import loggable, without_logins
 from mpsrepro.data.build import Sources
+
+logger = logging.getLogger(__name__)
 
 _STUB = "mpsrepro-stub"
 _NEVER_BUILT = ("numpy", *COMPANIONS)
@@ -119,10 +122,12 @@ def _try_each(names: Sequence[str], install: _Install) -> list[str]:
     try:
         if names:
             install(names)
-    except Unresolvable:
+    except Unresolvable as error:
+        logger.debug("cannot resolve %s: %s", loggable(", ".join(names)), loggable(error))
         half = len(names) // 2
         return _try_each(names[:half], install) + _try_each(names[half:], install) if half else list(names)
-    except BuildUnavailable:
+    except BuildUnavailable as error:
+        logger.debug("going on without %s: %s", loggable(", ".join(names)), loggable(error))
         return list(names)
     return []
 

@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import logging
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -17,6 +18,9 @@ from packaging.version import VERSION_PATTERN
 from mpsrepro.builds.environment.fingerprint import METADATA_FOLDERS
 from mpsrepro.builds.environment.interpreter import Interpreter
 from mpsrepro.builds.wheels import supported_tags
+from mpsrepro.common.text import loggable
+
+logger = logging.getLogger(__name__)
 
 
 class Package:
@@ -50,10 +54,13 @@ class Package:
         markers = {"python_version": full.rpartition(".")[0], "python_full_version": full, "extra": ""}
         needed = []
         for text in self.requirements:
-            with suppress(InvalidRequirement):
+            try:
                 requirement = Requirement(text)
-                if requirement.marker is None or requirement.marker.evaluate(markers):
-                    needed.append(requirement)
+            except InvalidRequirement:
+                logger.debug("ignoring a malformed requirement of %r: %s", self, loggable(text))
+                continue
+            if requirement.marker is None or requirement.marker.evaluate(markers):
+                needed.append(requirement)
         return needed
 
     def runs_on(self, python: Interpreter) -> bool:

@@ -1,5 +1,6 @@
 """Choose a wheel together with an interpreter that can run it. No one Python spans all MPS releases."""
 
+import logging
 import os
 import shutil
 import sys
@@ -16,6 +17,8 @@ from mpsrepro.builds.wheels import Wheel
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable, InputError
 from mpsrepro.data.build import Sources
+
+logger = logging.getLogger(__name__)
 
 OLDEST_MINOR, NEWEST_MINOR = 8, 30
 
@@ -61,9 +64,11 @@ def _wheel_for(abi: str, wheels: Sequence[Wheel]) -> Wheel | None:
 
 def _installed(minor: int, work: Work) -> Interpreter | None:
     for python in _candidates(minor, work):
-        with suppress(InputError):  # pyenv has a shim on PATH for each version, which works for few.
+        try:
             if (found := inspect(python)).abi == f"cp3{minor}":
                 return found
+        except InputError as error:  # pyenv has a shim on PATH for each version, which works for few.
+            logger.debug("passing over a Python: %s", error)
     return None
 
 

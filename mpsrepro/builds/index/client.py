@@ -1,5 +1,6 @@
 """Ask a simple index about torch. Its answers are saved, so that `--offline` sees the same builds."""
 
+import logging
 import os
 import tempfile
 import threading
@@ -14,10 +15,13 @@ import msgspec
 from mpsrepro.builds.environment.fingerprint import digest
 from mpsrepro.builds.errors import IndexUnreachable
 from mpsrepro.builds.index.web import CONNECTIONS, Web, local_file, reason
-from mpsrepro.builds.settings import nightly_index, release_index, user_settings, without_logins
+from mpsrepro.builds.settings import nightly_index, release_index, user_settings
 from mpsrepro.builds.wheels import Wheel, is_torch_wheel, machine_kind
 from mpsrepro.common.home import home_folder
+from mpsrepro.common.text import loggable, without_logins
 from mpsrepro.data.build import Sources
+
+logger = logging.getLogger(__name__)
 
 FRESH_SECONDS = 600
 """How long one process trusts an answer. A cluster's worker lives for days."""
@@ -48,6 +52,11 @@ class Index:
         """Those for this system and processor, from the most preferred place first."""
         with self._lock:
             if self._answers is None:
+                logger.info(
+                    "listing the wheels of %s%s",
+                    loggable(self.name),
+                    ", as saved" if self._is_cut_off() else "",
+                )
                 self._answers = self._saved() if self._is_cut_off() else _Answers(self._fetch())
                 self._save(self._answers)
             return self._answers.wheels
@@ -90,6 +99,7 @@ class Index:
             wheels = files_at(url, self._settings, may_be_missing=not is_alone)
         except (OSError, ValueError) as error:
             if not is_main:
+                logger.debug("passing over %s: %s", loggable(url), loggable(reason(error)))
                 return []
             raise IndexUnreachable(f"cannot read the index {self.name}: {reason(error)}") from error
         return [wheel for wheel in wheels if is_torch_wheel(wheel.filename) and wheel.is_for(self.kind)]
@@ -128,8 +138,8 @@ class Index:
             with tempfile.NamedTemporaryFile(dir=self._file().parent, delete=False) as file:
                 file.write(msgspec.json.encode(_Answers(wheels, earlier | answers.files)))
             os.replace(file.name, self._file())
-        except OSError:
-            pass  # A full disk costs only a later offline run its listing.
+        except OSError as error:  # A full disk costs only a later offline run its listing.
+            logger.debug("cannot save the listing of %s: %s", loggable(self.name), error)
 
 
 def _purpose(wheel: Wheel) -> object:

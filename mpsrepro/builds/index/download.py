@@ -1,18 +1,22 @@
 """Download one wheel: resumed when the connection drops, and checked against the index's hash."""
 
 import hashlib
+import logging
 from pathlib import Path
 from typing import BinaryIO
 
 import requests
 
 from mpsrepro.builds.index.web import Web, local_file, reason
-from mpsrepro.builds.settings import user_settings, without_logins
+from mpsrepro.builds.settings import user_settings
 from mpsrepro.builds.wheels import Wheel
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.common.progress import Activity
+from mpsrepro.common.text import loggable, without_logins
 from mpsrepro.data.build import Sources
+
+logger = logging.getLogger(__name__)
 
 ATTEMPTS = 5
 _CHUNK = 2**16
@@ -46,6 +50,7 @@ def _download(web: Web, wheel: Wheel, file: BinaryIO, work: Work, key: str) -> N
                 raise BuildUnavailable(
                     f"cannot download {without_logins(wheel.url)}: {reason(error)}"
                 ) from error
+            logger.debug("resuming the download of %s: %s", wheel.filename, loggable(reason(error)))
             work.check(after=0.1 * attempt)
 
 

@@ -1,5 +1,6 @@
 """HTTP, with the user's proxy and certificates."""
 
+import logging
 import ssl
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,10 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
 from mpsrepro import __version__
-from mpsrepro.builds.settings import Settings, without_logins
+from mpsrepro.builds.settings import Settings
+from mpsrepro.common.text import loggable, without_logins
+
+logger = logging.getLogger(__name__)
 
 CONNECTIONS = 16
 CONNECT_SECONDS, READ_SECONDS = 10, 120
@@ -44,7 +48,7 @@ class Web:
     def request(self, method: str, url: str, **options: Any) -> requests.Response:
         """Raises `OSError`, of which all of requests' errors are kinds."""
         proxy = self._settings.proxy
-        return self._session.request(
+        response = self._session.request(
             method,
             url,
             timeout=(CONNECT_SECONDS, READ_SECONDS),
@@ -52,6 +56,8 @@ class Web:
             proxies={"http": proxy, "https": proxy} if proxy else None,
             **options,
         )
+        logger.info("%s %s: %d", method, loggable(url), response.status_code)
+        return response
 
     def exists(self, url: str) -> bool:
         if path := local_file(url):

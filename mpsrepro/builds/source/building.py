@@ -1,11 +1,12 @@
 """Turn a commit into a wheel."""
 
+import logging
 import os
 import re
 import time
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import Timeout
@@ -20,7 +21,10 @@ from mpsrepro.builds.source.toolchain import Toolchain
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.common.progress import Activity
+from mpsrepro.common.text import loggable
 from mpsrepro.data.build import Build, Sources
+
+logger = logging.getLogger(__name__)
 
 _GIT_VERSION = re.compile(rb"git_version\b[^=\n]*= *['\"]([0-9a-f]{40})")
 
@@ -80,7 +84,7 @@ class _CommitBuild:
 
     def _by_command(self, command: str) -> Path:
         environment = os.environ | {"MPSREPRO_WHEEL_DIR": str(self._folder), "PWD": str(self._steps.checkout)}
-        self._steps.run("the build command", ["/bin/sh", "-c", command], environment)
+        self._steps.run("the build command", ["/bin/sh", "-c", command], environment, is_private=True)
         return self._the_wheel()
 
     def _by_recipe(self) -> Path:
@@ -92,9 +96,10 @@ class _CommitBuild:
         wheel = None
         if (checkout / "build").exists():
             time.sleep(1)  # CMake's install takes a file that is less than a second newer for the same one
-            with suppress(StepFailed):  # what another commit generated may be all that is wrong
+            try:
                 wheel = self._build(toolchain)
-            if not wheel:
+            except StepFailed as error:  # what another commit generated may be all that is wrong
+                logger.debug("building again from a clean checkout: %s", loggable(error))
                 clean(self._repository)
         wheel = wheel or self._build(toolchain)
         toolchain.check_devices(wheel)

@@ -1,10 +1,15 @@
 """The one place that starts git."""
 
+import logging
+import shlex
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mpsrepro.common.errors import InputError
+from mpsrepro.common.text import loggable
+
+logger = logging.getLogger(__name__)
 
 # A hook or `git bisect run` sets these, and they would aim our commands at the user's clone.
 REPOSITORY_VARIABLES = (
@@ -62,6 +67,7 @@ class Git:
             import git  # raises when the program is missing, which only work on commits should notice
         except ImportError as error:
             raise RepositoryError("git is not installed, or not on PATH") from error
+        logger.info("running git %s in %s", loggable(shlex.join(args)), self.folder)
         with tempfile.TemporaryFile() as stdin:
             stdin.writelines(f"{line}\n".encode() for line in lines)
             stdin.seek(0)
@@ -75,6 +81,7 @@ class Git:
                 kill_after_timeout=timeout,
             )
         if status != 0:
+            logger.debug("git ended with status %s: %s", status, loggable(stderr))
             raise GitFailed(_complaint(stderr) or f"git ended with status {status}")
         return bytes(stdout)
 

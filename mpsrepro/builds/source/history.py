@@ -1,14 +1,17 @@
 """How nightlies, tags, cherry-picks and reverts relate to PyTorch's main branch."""
 
+import logging
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
 from msgspec import Struct
 
 from mpsrepro.builds.source.git import RepositoryError
 from mpsrepro.builds.source.repository import Repository
+from mpsrepro.common.text import loggable
 from mpsrepro.data.build import BuildInfo
+
+logger = logging.getLogger(__name__)
 
 _NIGHTLY = re.compile(r"\d{4}-\d\d-\d\d nightly release \(([0-9a-f]{40})\)")
 _PICKED = re.compile(r"\(cherry picked from commit ([0-9a-f]{7,40})\)")
@@ -88,9 +91,11 @@ def span_between(repository: Repository, older: str, newer: str) -> Span:
 
 def original_of(repository: Repository, commit: Commit) -> Commit | None:
     """The commit that a cherry-pick was taken from, where the repository has it."""
-    with suppress(RepositoryError):
+    try:
         if commit.picked_from and (sha := repository.find(commit.picked_from)):
             return read_commit(repository, sha)
+    except RepositoryError as error:
+        logger.debug("cannot get the original of %s: %s", commit.sha[:12], loggable(error))
     return None
 
 

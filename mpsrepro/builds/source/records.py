@@ -1,6 +1,7 @@
 """What is kept for each repository: where it lies, and how each build from it went."""
 
 import hashlib
+import logging
 import os
 import re
 import shutil
@@ -13,6 +14,8 @@ from mpsrepro.builds.source.recipes import switches
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.home import home_folder
 from mpsrepro.data.build import Sources
+
+logger = logging.getLogger(__name__)
 
 PYTORCH = "https://github.com/pytorch/pytorch"
 _FORMAT = 1
@@ -48,6 +51,7 @@ def remove_source_folder(folder: Path) -> bool:
     """False when another command is fetching or building there."""
     try:
         with lock(folder, "build").acquire(timeout=0), lock(folder, "fetch").acquire(timeout=0):
+            logger.info("removing %s", folder)
             shutil.rmtree(folder)
     except Timeout:
         return False

@@ -14,10 +14,10 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
-from mpsrepro.builds.settings import without_logins
 from mpsrepro.builds.source.git import Git, GitFailed, RepositoryError
 from mpsrepro.builds.source.records import PYTORCH, clone_path, lock, source_folder
 from mpsrepro.common.progress import Activity, Progress, no_progress
+from mpsrepro.common.text import without_logins
 from mpsrepro.data.build import Sources
 
 _ANSWER_SECONDS = 30

@@ -1,5 +1,6 @@
 """Run a build's commands into its log."""
 
+import logging
 import re
 import shlex
 import subprocess
@@ -11,6 +12,9 @@ from mpsrepro.builds.source.git import REPOSITORY_VARIABLES
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.common.progress import Activity
+from mpsrepro.common.text import loggable
+
+logger = logging.getLogger(__name__)
 
 # Our end of the pipe closes however we end, kill -9 included, and the build's whole process group then
 # goes too. A build that lived on would write into the checkout while the next one used it.
@@ -33,7 +37,13 @@ class Steps:
         self.work = work
         self._label = label
 
-    def run(self, what: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
+    def run(
+        self, what: str, command: Sequence[str], environment: Mapping[str, str], *, is_private: bool = False
+    ) -> None:
+        """Run a command in the checkout. A private one, which may hold a secret, is logged only as `what`."""
+        logger.info(
+            "running %s (output in %s)", what if is_private else loggable(shlex.join(command)), self.log
+        )
         with self.log.open("ab", buffering=0) as log:
             log.write(f"$ {shlex.join(command)}\n".encode(errors="replace"))
             start = log.tell()

@@ -1,5 +1,6 @@
 """Carry out a recipe, with its tools in an environment of our own."""
 
+import logging
 import os
 import shutil
 import tempfile
@@ -14,6 +15,8 @@ from mpsrepro.builds.source.steps import StepFailed, Steps
 from mpsrepro.builds.uv import uv_command, uv_environment
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.data.build import Sources
+
+logger = logging.getLogger(__name__)
 
 # These would give the wheel a release's version, or the build someone else's packages.
 _MISLEADING = ("PYTORCH_BUILD_VERSION", "PYTORCH_BUILD_NUMBER", "PYTHONPATH", "PYTHONHOME", "CONDA_PREFIX")
@@ -36,6 +39,7 @@ class Toolchain:
         """Keeps the last build's tools where they are the same, since new ones would rebuild everything."""
         stamp, wanted = self._folder / "made-for.json", msgspec.json.encode([self._recipe, self._switches])
         if stamp.exists() and stamp.read_bytes() == wanted and os.path.exists(self._python):
+            logger.info("reusing the build tools in %s", self._folder)
             return
         shutil.rmtree(self._folder, ignore_errors=True)
         (self._steps.checkout / "build" / "CMakeCache.txt").unlink(missing_ok=True)  # switches stick in it

@@ -6,6 +6,7 @@ user shares and that removal needs alone.
 """
 
 import fcntl
+import logging
 import os
 import shutil
 import tempfile
@@ -19,7 +20,10 @@ import msgspec
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.common.home import home_folder
+from mpsrepro.common.text import loggable
 from mpsrepro.data.build import Build
+
+logger = logging.getLogger(__name__)
 
 FORMAT = 1
 _MANIFEST = "entry.json"
@@ -76,23 +80,35 @@ def hold(key: str, holds: ExitStack, work: Work) -> StoreEntry | None:
     holds.enter_context(_waiting_for(f"{key}.use", fcntl.LOCK_SH, work))
     entry = _read(key)
     if entry:
-        with suppress(OSError):
+        try:
             os.utime(entry.folder / _MANIFEST)
+        except OSError as error:
+            logger.debug("cannot mark %s as used: %s", key, error)
+    return entry
+
+
+def reuse(key: str, holds: ExitStack, work: Work) -> StoreEntry | None:
+    """Hold the entry in place of making it, if it exists, and log that."""
+    if entry := hold(key, holds, work):
+        logger.info("reusing %s", _describe(entry))
     return entry
 
 
 def obtain(key: str, make: Callable[[Path], Manifest], holds: ExitStack, work: Work) -> StoreEntry:
     """Hold the entry, which `make` fills if no one has."""
-    if entry := hold(key, holds, work):
+    if entry := reuse(key, holds, work):
         return entry
     with _waiting_for(f"{key}.make", fcntl.LOCK_EX, work):
         if entry := _read(key):
+            logger.info("reusing %s, which another command has just stored", _describe(entry))
             return entry
         with scratch(key) as folder:
             manifest = make(folder)
             (folder / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
             folder.rename(folder_of(key))
-        return StoreEntry(key, manifest)
+        entry = StoreEntry(key, manifest)
+        logger.info("stored %s", _describe(entry))
+        return entry
 
 
 @contextmanager
@@ -114,6 +130,7 @@ def remove(key: str) -> bool:
     """False if it is in use."""
     with _lock(f"{key}.use", fcntl.LOCK_EX) as is_free:
         if is_free:
+            logger.info("removing %s from the store", key)
             # Renaming needs no free space, and the entry is gone at once even if we are killed.
             doomed = home_folder("store", "partial") / f"{key}.removed-{os.getpid()}"
             with suppress(FileNotFoundError):
@@ -127,6 +144,7 @@ def remove_leftovers() -> None:
     for folder in home_folder("store", "partial").iterdir():
         with _lock(f"{folder.name.partition('.')[0]}.make", fcntl.LOCK_EX) as is_abandoned:
             if is_abandoned:
+                logger.info("removing the unfinished %s", folder)
                 shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -151,8 +169,13 @@ def _read(key: str) -> StoreEntry | None:
 def _if_usable(key: str) -> StoreEntry | None:
     try:
         return _read(key)
-    except BuildUnavailable:
+    except BuildUnavailable as error:
+        logger.debug("passing over an entry: %s", error)
         return None
+
+
+def _describe(entry: StoreEntry) -> str:
+    return f"{loggable(entry.manifest.title)} ({entry.key})"
 
 
 def folder_of(key: str) -> Path:

@@ -1,5 +1,6 @@
 """Keep the store under its cap: the least recently used entry goes first, and never one in use."""
 
+import logging
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,7 +12,9 @@ from mpsrepro.builds.store.install import bytecode_pool
 from mpsrepro.builds.uv import uv_cache, uv_command
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import InputError
-from mpsrepro.common.text import parse_size
+from mpsrepro.common.text import format_size, parse_size
+
+logger = logging.getLogger(__name__)
 
 CAP_VARIABLE = "MPSREPRO_STORE_SIZE"
 DEFAULT_CAP = "20G"
@@ -40,6 +43,7 @@ def prune(cap: int, work: Work) -> None:
     entries.remove_leftovers()
     if store_size() <= cap:
         return
+    logger.info("pruning the store to %s", format_size(cap))
     free_unused(work)
     for entry in sorted(entries.usable(), key=lambda entry: entry.last_used):
         if store_size() <= cap:

@@ -1,5 +1,6 @@
 """One entry in the store for each wheel of torch: found there, or fetched and installed."""
 
+import logging
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,8 +18,11 @@ from mpsrepro.builds.wheels import Wheel, wheel_at
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable, InputError
 from mpsrepro.common.progress import Activity
+from mpsrepro.common.text import loggable
 from mpsrepro.common.versions import public_version
 from mpsrepro.data.build import Build, Origin, Sources
+
+logger = logging.getLogger(__name__)
 
 
 def source_of(build: Build, sources: Sources) -> str:
@@ -26,7 +30,8 @@ def source_of(build: Build, sources: Sources) -> str:
     if build.origin == "wheel":
         try:
             return wheel_fingerprint(Path(build.location or ""))
-        except OSError:
+        except OSError as error:
+            logger.debug("cannot read the wheel: %s", error)
             return f"missing {build.location}"
     if build.origin == "source":
         from mpsrepro.builds.source.records import recipe_key
@@ -68,7 +73,7 @@ def _stored(build: Build, sources: Sources, holds: ExitStack, work: Work) -> Sto
     abi = inspect(users_python(sources)).abi
     if not wheels or (not any(wheel.runs_on(abi) for wheel in wheels) and _is_offered(build, abi, sources)):
         return None
-    return entries.hold(choose(wheels, sources, work)[0].url, holds, work)
+    return entries.reuse(choose(wheels, sources, work)[0].url, holds, work)
 
 
 def _is_offered(build: Build, abi: str, sources: Sources) -> bool:
@@ -76,7 +81,8 @@ def _is_offered(build: Build, abi: str, sources: Sources) -> bool:
         return False
     try:
         return any(wheel.runs_on(abi) for wheel in _offered(build, sources))
-    except (InputError, BuildUnavailable):
+    except (InputError, BuildUnavailable) as error:
+        logger.debug("cannot look for a %s wheel of %s: %s", abi, build.short_name, loggable(error))
         return False
 
 

@@ -1,5 +1,6 @@
 """Fetch an issue's thread, or one comment, through GitHub's REST API."""
 
+import logging
 import os
 import re
 from datetime import datetime
@@ -10,8 +11,11 @@ import msgspec
 import requests
 
 from mpsrepro.common.errors import InputError
+from mpsrepro.common.text import loggable
 from mpsrepro.data.repro import Repro
 from mpsrepro.targets.issues.thread import Post, report_repros
+
+logger = logging.getLogger(__name__)
 
 ISSUE_URL = re.compile(
     r"(?P<site>https?://(?:www\.)?(?P<host>[^/:@]+)(?::\d+)?)/(?P<repo>\w[\w.-]*/(?!\.\.?/)[\w.-]+)"
@@ -82,6 +86,7 @@ def get(url: str, what: str) -> requests.Response:
     except (requests.RequestException, ValueError) as error:
         cause = type(error).__name__
         raise InputError(f"cannot reach {url} ({cause}): save the report as a file, and give that") from error
+    logger.info("GET %s: %d", loggable(url), response.status_code)
     if not response.ok:
         raise InputError(refusal(response, what))
     return response

@@ -1,5 +1,6 @@
 """The repros of a bug report, which is one post or a thread of them."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from mpsrepro.common.errors import InputError
+from mpsrepro.common.text import loggable
 from mpsrepro.data.repro import Header, Repro
 from mpsrepro.targets.files import check_length
 from mpsrepro.targets.header import read_header
@@ -15,6 +17,8 @@ from mpsrepro.targets.issues.fragments import Fragment
 from mpsrepro.targets.issues.linking import LinkedScript, Linker, without_duplicates
 from mpsrepro.targets.issues.reading import read_inline_code, read_post
 from mpsrepro.targets.issues.statement import join_script
+
+logger = logging.getLogger(__name__)
 
 FRAGMENT_LIMIT = 1000
 CODE_LINE_LIMIT = 20_000
@@ -99,7 +103,8 @@ def as_repro(script: LinkedScript, post: Post, thread_hint: str | None) -> Repro
 def header_of(source: str, post: Post) -> Header:
     try:
         header = read_header(source, post.name)
-    except InputError:  # The user cannot mend a stranger's header, and the code runs without it.
+    except InputError as error:  # The user cannot mend a stranger's header, and the code runs without it.
+        logger.debug("ignoring a header: %s", loggable(error))
         header = Header()
     return replace(header, title=header.title or post.title, upstream=header.upstream or post.url)
 
