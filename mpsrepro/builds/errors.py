@@ -4,7 +4,7 @@ from mpsrepro.common.errors import BuildUnavailable, InputError
 
 
 class IndexUnreachable(InputError):
-    """Nothing can be said about which builds exist."""
+    """An index did not answer, so nothing can be said about which builds exist."""
 
 
 class Unresolvable(BuildUnavailable):

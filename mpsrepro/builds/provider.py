@@ -39,7 +39,7 @@ class _EnvironmentKey(NamedTuple):
 
 
 class _Preparation:
-    """One preparation, in a daemon thread: a read from a stalled connection cannot be interrupted."""
+    """Prepares one environment in a daemon thread, since a read from a stalled connection cannot be ended."""
 
     def __init__(self, key: _EnvironmentKey, work: Work) -> None:
         self.result: Future[Prepared] = Future()
@@ -61,6 +61,8 @@ class _Preparation:
 
 
 class Provider:
+    """Prepares environments, each once, and keeps them from being pruned while they are used."""
+
     def __init__(self, progress: Progress = no_progress) -> None:
         self._work = Work(progress)
         self._lock = threading.RLock()
@@ -93,7 +95,7 @@ class Provider:
 
     @contextmanager
     def open(self, build: Build, requirements: Sequence[str], sources: Sources) -> Iterator[Environment]:
-        """The environment is in use, and safe from pruning, while this is open."""
+        """The build's environment, which is in use and safe from pruning while this is open."""
         if build.origin == "installed" and not requirements:
             yield Environment(python=with_torch(build.location or default_python(sources)).python)
             return
@@ -113,7 +115,7 @@ class Provider:
                     return
 
     def identity(self, build: Build, requirements: Sequence[str], sources: Sources) -> str:
-        """Changes whenever what would run changes. Nothing is fetched or installed for it."""
+        """A digest that changes whenever what would run changes. Nothing is fetched or installed for it."""
         extra = self._requirements(tuple(requirements))
         if build.origin == "installed":
             return digest(self._fingerprint(with_torch(build.location or default_python(sources))), extra)
@@ -166,7 +168,7 @@ def _source_of(build: Build, sources: Sources) -> str:
 
 
 def _explained(error: Exception, build: Build) -> Exception:
-    """A full disk or a lost index makes one build untestable, and does not end the command."""
+    """The error as `BuildUnavailable`, if it spoils only this build, as a full disk or a lost index does."""
     from mpsrepro.builds.errors import IndexUnreachable
 
     if isinstance(error, OSError):

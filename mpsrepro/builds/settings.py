@@ -70,19 +70,19 @@ def user_settings(sources: Sources) -> Settings:
 
 
 def release_index(sources: Sources) -> str | None:
-    """None leaves it to the user's settings."""
+    """The URL of the index of releases, or None to leave it to the user's settings."""
     if sources.index_url:
         return as_url(sources.index_url)
     return f"{PYTORCH_INDEXES}/{sources.channel}" if sources.channel else None
 
 
 def nightly_index(sources: Sources) -> str:
-    """The `cpu` channel is also where the wheels for macOS are."""
+    """The URL of the index of nightlies. The `cpu` channel is also where the wheels for macOS are."""
     return as_url(sources.nightly_url or f"{PYTORCH_INDEXES}/nightly/{sources.channel or 'cpu'}")
 
 
 def as_url(location: str) -> str:
-    """Like pip, take a folder in place of a URL."""
+    """The URL of an index or, as pip allows, of a folder."""
     if "://" not in location:
         return Path(os.path.expanduser(location)).absolute().as_uri()
     try:
@@ -97,7 +97,7 @@ def _is_on(value: object) -> bool:
 
 
 def _with_login(index: dict[str, Any]) -> str:
-    """uv keeps the login of a named index in variables."""
+    """A named index's URL, with the login that uv keeps in variables."""
     prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.get("name", "")).upper()
     login = [quote(os.environ.get(f"{prefix}_{part}", ""), safe="") for part in ("USERNAME", "PASSWORD")]
     url = urlsplit(str(index.get("url", "")))
@@ -112,7 +112,7 @@ def _uv_config() -> dict[str, Any]:
 
 
 def _uv_tables() -> Iterator[dict[str, Any]]:
-    """From the weakest to the strongest: the system's, the user's, the nearest project's."""
+    """uv's settings, from the weakest to the strongest: the system's, the user's, the nearest project's."""
     if named := os.environ.get("UV_CONFIG_FILE"):
         yield _toml(Path(named))
     elif not _is_on(os.environ.get("UV_NO_CONFIG")):
@@ -150,7 +150,7 @@ def _pip_config(sources: Sources) -> dict[str, str]:
 
 
 def _pip_files(sources: Sources) -> list[Path]:
-    """From the weakest to the strongest."""
+    """pip's configuration files, from the weakest to the strongest."""
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return []

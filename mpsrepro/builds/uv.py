@@ -34,7 +34,7 @@ def uv_command(*arguments: str | Path) -> list[str]:
 
 
 def uv_environment(sources: Sources, *, nightly: bool = False) -> dict[str, str]:
-    """For `uv venv` and `uv pip install`. Settings go in variables, where other users cannot read logins."""
+    """The variables for `uv venv` and `uv pip install`. Unlike arguments, they hide logins from others."""
     settings = user_settings(sources)
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("UV_") or k.startswith(_PASSED_ON)}
     ours = {
@@ -55,7 +55,7 @@ def uv_environment(sources: Sources, *, nightly: bool = False) -> dict[str, str]
 
 
 def _indexes(sources: Sources, settings: Settings, nightly: bool) -> dict[str, str | None]:
-    """An index that was named on the command line shuts out all that were not."""
+    """The variables that name uv's indexes. One from the command line shuts out all that are not."""
     own = nightly_index(sources) if nightly else release_index(sources)
     if sources.index_url or (nightly and sources.nightly_url):
         default = as_url(sources.index_url) if sources.index_url else own

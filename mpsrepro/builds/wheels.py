@@ -43,14 +43,14 @@ class Wheel(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def day(self) -> date | None:
-        """Set for a nightly."""
+        """The date of a nightly."""
         try:
             return date.fromisoformat(str(self.version.dev))
         except ValueError:
             return None
 
     def is_for(self, kind: MachineKind) -> bool:
-        """By system and processor alone: a wheel that wants a newer macOS exists, and cannot be used."""
+        """Whether its system and processor match. One that wants a newer macOS exists, and cannot be used."""
         kinds = (kind, MachineKind(kind.system, "universal2"))
         return any(tag.platform == "any" or _kind_of(tag.platform) in kinds for tag in self.tags)
 
@@ -58,7 +58,7 @@ class Wheel(Struct, frozen=True, kw_only=True, dict=True):
         return not self.tags.isdisjoint(supported_tags(abi))
 
     def rank(self) -> tuple[object, ...]:
-        """Among wheels of one release, pip takes the highest local version, then the highest build tag."""
+        """A sort key for one release's wheels. pip takes the highest local version, then build tag."""
         return not self.yanked, self.version, parse_wheel_filename(self.filename)[2]
 
 
@@ -97,7 +97,7 @@ def python_version(abi: str) -> tuple[int, int]:
 
 
 def machine_kind(sources: Sources) -> MachineKind:
-    """That of the machine which will run the trials."""
+    """The system and processor of the machine that will run the trials."""
     if sources.platforms:
         return _kind_of(sources.platforms[0])
     return MachineKind("macosx" if sys.platform == "darwin" else "linux", platform.machine())

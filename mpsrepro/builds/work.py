@@ -45,7 +45,7 @@ class Work:
     def run(
         self, command: Sequence[str], env: Mapping[str, str] | None = None
     ) -> subprocess.CompletedProcess[str]:
-        """In a session of its own, so that its helpers end with it and Ctrl-C is ours to handle."""
+        """Run a command in a session of its own, so that its helpers end with it and Ctrl-C is ours."""
         with self._lock:
             self.check()
             logger.info("running %s", loggable(shlex.join(command)))

@@ -98,7 +98,7 @@ class Controller:
 
 
 def _leave_timeouts_to_worker(item: pytest.Item) -> None:
-    """The worker sets the same timers. Ours would count its start-up, and end the whole run."""
+    """Cancel our timers, which would count the worker's start-up and end the run. It sets its own."""
     faulthandler.cancel_dump_traceback_later()
     if cancel := getattr(item.config.hook, "pytest_timeout_cancel_timer", None):
         cancel(item=item)

@@ -35,7 +35,7 @@ class Death(NamedTuple):
     """faulthandler's stacks."""
 
     def describe(self, path: Path) -> Description:
-        """`path` is the test's file, whose innermost line is the one to name."""
+        """Say how and where it died. `path` is the test's file, whose innermost line is the one to name."""
         stack = self._stack(str(path))
         own = [frame for frame in stack if frame.file == str(path)] or stack
         file, line = (own[-1].file, own[-1].line) if own else (str(path), 0)
@@ -63,7 +63,7 @@ class Death(NamedTuple):
         return f"crash ({signal.Signals(number).name if number in set(signal.Signals) else number})"
 
     def _stack(self, script: str) -> list[Frame]:
-        """From where pytest handed over to the user's code."""
+        """The stack from where pytest handed over to the user's code."""
         stack = dumped_stack(self.dump, script)
         if line_in(stack, script) is None:  # A test that enables faulthandler itself turns it to stderr.
             stack = dumped_stack(self.stderr + self.uncaptured, script) or stack
@@ -74,7 +74,7 @@ class Death(NamedTuple):
 def failure_report(
     item: pytest.Item, when: Any, text: str, headline: str, place: tuple[str, int]
 ) -> pytest.TestReport:
-    """`headline` is what the short summary and JUnit's `message` show."""
+    """A failed report. `headline` is what the short summary and JUnit's `message` show."""
 
     def fail() -> None:
         raise pytest.fail.Exception(text, pytrace=False) from None

@@ -17,7 +17,7 @@ CAPTURE_PREFIXES = {1: "captured-stdout-", 2: "captured-stderr-"}
 
 
 class _PlainPickler(pickle.Pickler):
-    """Tests hang objects of any kind on their reports. Those travel as their text."""
+    """Pickles all but plain data as its text, since tests hang objects of any kind on their reports."""
 
     def reducer_override(self, value: Any) -> Any:
         return NotImplemented if value is str else (str, (str(value),))
@@ -30,7 +30,7 @@ def send(connection: Connection, event: str, **fields: Any) -> None:
 
 
 def address_of(item: pytest.Item) -> Address:
-    """The place finds a test whose id differs in each process, as with a time or a UUID in it."""
+    """The test's id and its place, which finds it when the id differs in each process, as with a UUID."""
     if not isinstance(item, pytest.Function) or item.parent is None:
         return item.nodeid, item.nodeid
     indices = sorted(item.callspec.indices.items()) if hasattr(item, "callspec") else []

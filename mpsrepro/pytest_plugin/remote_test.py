@@ -70,7 +70,7 @@ class RemoteTest:
         return "call" if self._last.when == "setup" and self._last.passed else "teardown"
 
     def _conclude(self, report: pytest.TestReport) -> None:
-        """Plugins such as junitxml close a test only at its teardown, and take its output from there."""
+        """Log the report and a teardown, where plugins such as junitxml close a test and take its output."""
         self._log(report)
         if report.when != "teardown":
             closing = pytest.TestReport.from_item_and_call(
@@ -92,7 +92,7 @@ class RemoteTest:
 
 
 def record_warning(node: pytest.Item | pytest.Session, warning: warnings.WarningMessage) -> None:
-    """Straight into the summary: the filters have had their say where it was raised."""
+    """Put a warning straight into the summary: the filters were applied where it was raised."""
     node.ihook.pytest_warning_recorded.call_historic(
         kwargs={"warning_message": warning, "when": "runtest", "nodeid": node.nodeid, "location": None}
     )

@@ -98,7 +98,7 @@ class WorkerPlugin:
         self._send("done", error=None, stop=item.session.shouldstop)
 
     def _follow_marks(self, item: pytest.Item) -> None:
-        """A fixture, or the test itself, may add an `xfail` just before the crash."""
+        """Tell the controller of each `xfail`, which a fixture or the test may add just before the crash."""
 
         def add_marker(*args: Any, **kwargs: Any) -> None:
             type(item).add_marker(item, *args, **kwargs)

@@ -55,7 +55,7 @@ def leave_reporting_to_controller(config: pytest.Config) -> None:
 
 
 def capture_into(folder: Path) -> None:
-    """pytest captures into nameless files, and Metal's last words would vanish with them."""
+    """Make pytest capture into named files, or Metal's message would vanish with the process."""
     create = capture.FDCaptureBase.__init__
 
     def create_named(self: Any, targetfd: int) -> None:
@@ -68,7 +68,7 @@ def capture_into(folder: Path) -> None:
 
 
 def end_with(controller: int) -> None:
-    """A controller that is killed cannot stop its worker, so the worker watches for that."""
+    """End this process when the controller ends, since one that is killed cannot stop its worker."""
     # Bound now, since tests replace these.
     parent, sleep, kill_group = os.getppid, time.sleep, os.killpg
 

@@ -94,7 +94,7 @@ class Workers:
 
 @contextmanager
 def _real_streams(config: pytest.Config) -> Iterator[None]:
-    """A worker captures for itself, and needs the terminal for live logs and pdb."""
+    """Suspend capturing: a worker captures for itself, and needs the terminal for live logs and pdb."""
     capture = config.pluginmanager.get_plugin("capturemanager")
     if capture is None:
         yield

@@ -7,7 +7,7 @@ from mpsrepro.targets.scripts import script_file, scripts_in
 
 
 def catalogue_folder() -> Path:
-    """Inside the package in a wheel, and beside it in a checkout."""
+    """Where the catalogue is: inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]
     shipped = package / "repros"
     return shipped if shipped.is_dir() else package.parent / "repros"

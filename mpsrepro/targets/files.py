@@ -41,7 +41,7 @@ def check_length(text: str, name: str) -> None:
 
 
 def decode(data: bytes, name: str) -> str:
-    """As Python reads a script: UTF-8 unless it declares another encoding, and any line ending."""
+    """Decode as Python reads a script: UTF-8 unless it declares another encoding, and any line ending."""
     try:
         return importlib.util.decode_source(data)
     except (SyntaxError, UnicodeError, LookupError) as error:

@@ -71,5 +71,5 @@ def with_header(source: str, header: Header) -> str:
 
 
 def assignment(key: str, value: object) -> str:
-    """JSON's strings, booleans and arrays are TOML's too, but TOML also wants DEL escaped."""
+    """A line of TOML. JSON's strings, booleans and arrays are TOML's too, but it also wants DEL escaped."""
     return f"{key} = {msgspec.json.encode(value).decode()}".replace("\x7f", r"\u007f")

@@ -25,7 +25,7 @@ def is_python(program: str | Path) -> bool:
 
 
 def find_program(word: str) -> Path:
-    """Links are kept: a virtual environment's interpreter is one."""
+    """The path of a command. Links are kept, since a virtual environment's interpreter is one."""
     found = shutil.which(word) or (word if os.path.isfile(word) else None)
     if found is None:
         raise InputError(f"{word}: command not found")

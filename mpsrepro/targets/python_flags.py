@@ -46,7 +46,7 @@ def next_flags(words: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
 
 
 def variables(flags: list[tuple[str, str]]) -> dict[str, str]:
-    """Flags that are left out change only what Python logs, caches or takes from its environment."""
+    """The variables that act as these flags. Other flags change only what Python logs, caches or reads."""
     names = [flag for flag, _ in flags]
     found = {
         "PYTHONOPTIMIZE": str(names.count("-O") or ""),

@@ -14,7 +14,7 @@ LONGEST_STEM = 60
 
 
 def save_repro(repro: Repro, folder: Path) -> Path:
-    """Never overwrites: a file that already holds this script is kept, and any other is stepped around."""
+    """Save a repro, and never overwrite: a file with this script is kept, and another keeps its name."""
     text = catalogue_text(repro).encode(errors="backslashreplace")
     stem = file_stem(repro)
     names = (f"{stem}.py" if number == 1 else f"{stem}_{number}.py" for number in count(1))
@@ -35,7 +35,7 @@ def claim(path: Path, text: bytes) -> bool:
 
 
 def catalogue_text(repro: Repro) -> str:
-    """A stranger's dependencies are left out, or running the file would install them unasked."""
+    """The script with a header. A stranger's dependencies are left out, or it would install them unasked."""
     header = replace(
         repro.header,
         title=repro.header.title or f"From {Path(repro.name).name}",

@@ -36,7 +36,7 @@ def module(name: str) -> Repro:
 
 
 def scripts_in(folder: Path) -> list[Path]:
-    """Hidden files, `_helpers.py` and pytest's `conftest.py` are not repros."""
+    """The repros in a folder: not hidden files, `_helpers.py` or pytest's `conftest.py`."""
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:

@@ -22,7 +22,7 @@ def is_notebook(data: bytes) -> bool:
 
 
 def is_script(text: str) -> bool:
-    """Broken code is a script too, so that it gets its syntax error and is not run in part."""
+    """Whether the text is a script. Broken code is, so that it gets its error and is not run in part."""
     error = syntax_error(text)
     if error is None:
         return not is_incomplete(text)
@@ -32,7 +32,7 @@ def is_script(text: str) -> bool:
 
 
 def is_incomplete(source: str) -> bool:
-    """Valid by its grammar, as a heading above bare code is, but sure to fail or to run nothing."""
+    """Whether valid Python, such as a heading above bare code, is sure to fail or to run nothing."""
     statement = Statement(source)
     missing = set() if "import *" in source else unbound_names([statement])
     under_heading = missing and "Describe the bug" in source

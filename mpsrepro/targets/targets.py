@@ -30,7 +30,7 @@ def load_targets(
     args: Sequence[str] = (),
     offline: bool = False,
 ) -> list[Repro]:
-    """Never empty. With nothing named, `args` is a command, and with no command it is the catalogue."""
+    """At least one repro. With nothing named, `args` is a command; with no command, it is the catalogue."""
     repros = [] if code is None else [scripts.script(code, "-c")]
     repros += [] if module is None else [scripts.module(module)]
     inputs = [found for target in dict.fromkeys(targets) for found in locate(target, offline)]
@@ -48,7 +48,7 @@ def load_targets(
 
 
 def locate(target: str, offline: bool) -> list[Input]:
-    """Raises for a target that does not exist, which is a slip however many there are."""
+    """The inputs that a target names. One that does not exist raises, however many others there are."""
     if target == "-":
         return [(STDIN, load_stdin)]
     if os.path.isdir(target):

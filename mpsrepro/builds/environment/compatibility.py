@@ -18,7 +18,7 @@ COMPANIONS = ("torchvision", "torchaudio", "torchtext")
 
 
 def is_gpu_library(name: str) -> bool:
-    """A CUDA build pins these, and finds them by their path relative to its own."""
+    """Whether it is a package that a CUDA build pins, and finds by a path relative to its own."""
     name = canonicalize_name(name)
     return name.startswith(("nvidia-", "cuda-", "pytorch-triton")) or name in ("triton", "torchtriton")
 
@@ -32,7 +32,9 @@ def numpy_for(torch: Version) -> Requirement:
 
 
 def constraints_for(torch: Version) -> list[str]:
-    """A companion's own pin picks its version. These keep the resolver from one that has no pin.
+    """The constraints under which packages are installed for this torch.
+
+    A companion's own pin picks its version. These keep the resolver from one that has no pin.
 
     A bound that names a pre-release is what lets uv consider nightlies of that package, and of no other.
     """
@@ -76,5 +78,5 @@ def _lower_bounds(library: Package, python: Interpreter) -> Iterator[Specifier]:
 
 
 def _meets(torch: Package, bound: Specifier) -> bool:
-    """The nightlies of a release count as that release."""
+    """Whether torch meets the bound. The nightlies of a release count as that release."""
     return not torch.has_standard_version or bound.contains(Version(torch.version).base_version)

@@ -27,7 +27,7 @@ def digest(*parts: object) -> str:
 
 
 def wheel_fingerprint(wheel: Path) -> str:
-    """Equal for copies of one wheel, wherever they lie."""
+    """A digest that is equal for copies of one wheel, wherever they lie."""
     with wheel.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(0, size - _WHEEL_TAIL))
@@ -35,7 +35,7 @@ def wheel_fingerprint(wheel: Path) -> str:
 
 
 def environment_fingerprint(interpreter: Interpreter) -> str:
-    """Installed packages count by their metadata; code that is edited or rebuilt in place, by its files."""
+    """A digest of installed packages by their metadata, and of code edited in place by its files."""
     stamps: list[Stamp] = []
     for folder in interpreter.path:
         entries = _entries(folder)
@@ -51,7 +51,7 @@ def environment_fingerprint(interpreter: Interpreter) -> str:
 
 
 def requirements_fingerprint(requirements: Sequence[str]) -> str:
-    """A requirement that is a file or a folder counts by what it holds now."""
+    """A digest of requirements. One that is a file or a folder counts by what it holds now."""
     stamps: list[object] = []
     for path in filter(None, map(local_path, requirements)):
         if path.is_dir():
@@ -77,7 +77,7 @@ def editable_project(metadata_folder: Path) -> Path | None:
 
 
 def _code(folder: str, *, descend: bool) -> Iterator[Stamp]:
-    """Only packages are entered, since a project's other folders may hold millions of data files."""
+    """The stamps of a folder's code. Only packages are entered: other folders may hold millions of files."""
     for entry in _entries(folder):
         if entry.name.endswith(_CODE):
             yield _stamp(entry)

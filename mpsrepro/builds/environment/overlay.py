@@ -47,7 +47,7 @@ class Overlays(Struct, frozen=True, kw_only=True):
     work: Work
 
     def required(self, requirements: Sequence[str], present: Mapping[str, Package]) -> StoreEntry:
-        """These, with the dependencies that are not `present`."""
+        """An overlay of these requirements, with the dependencies that are not `present`."""
 
         def fill(site: Path) -> list[str]:
             with self._fitted_to(present, site) as install:
@@ -57,7 +57,7 @@ class Overlays(Struct, frozen=True, kw_only=True):
         return self._obtain(requirements, self._circumstances(requirements, present), fill)
 
     def if_available(self, requirements: Sequence[str], present: Mapping[str, Package]) -> StoreEntry:
-        """As many of these as can be had. A repro that needs one of the others is a `skip`."""
+        """An overlay of as many of these as can be had. A repro that needs another is a `skip`."""
 
         def fill(site: Path) -> list[str]:
             with self._fitted_to(present, site) as install:
@@ -133,7 +133,7 @@ def _try_each(names: Sequence[str], install: _Install) -> list[str]:
 
 
 def _of_its_extras(package: Package) -> list[str]:
-    """An environment that works is not repaired because its pins disagree."""
+    """The requirements of its extras alone, so that a working environment is not repaired for its pins."""
     return [text for text in package.requirements if "extra" in text.partition(";")[2]]
 
 

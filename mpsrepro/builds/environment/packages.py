@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 class Package:
-    """Its name and version come from its folder's name, so that a large environment is listed quickly."""
+    """An installed package. Its name and version come from its folder's name, which is quick to list."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -64,7 +64,7 @@ class Package:
         return needed
 
     def runs_on(self, python: Interpreter) -> bool:
-        """Whether these very files do. Without a wheel's tags, only pure Python is trusted to."""
+        """Whether these very files run on that Python. Without a wheel's tags, only pure Python does."""
         with suppress(InvalidSpecifier):
             if ".".join(map(str, python.version)) not in SpecifierSet(
                 self._metadata.get("requires_python", "")
@@ -104,7 +104,7 @@ class Package:
 
 
 def packages_in(folders: Iterable[str | Path]) -> dict[str, Package]:
-    """By name. The first folder that has one wins, as on `sys.path`."""
+    """The packages in these folders, by name. The first folder that has one wins, as on `sys.path`."""
     found: dict[str, Package] = {}
     for folder in folders:
         for path in sorted(Path(folder).glob("*-info")):
@@ -115,7 +115,7 @@ def packages_in(folders: Iterable[str | Path]) -> dict[str, Package]:
 
 
 def is_met(text: str, packages: Mapping[str, Package]) -> bool:
-    """Extras, paths and URLs are for uv to judge."""
+    """Whether these packages are known to meet a requirement. Extras, paths and URLs are for uv to judge."""
     try:
         requirement = Requirement(text)
     except InvalidRequirement:
@@ -127,7 +127,7 @@ def is_met(text: str, packages: Mapping[str, Package]) -> bool:
 
 
 def sizes_in(site: Path) -> dict[int, int]:
-    """For `Manifest.sizes`."""
+    """The size of each package by the inode of its metadata, for `Manifest.sizes`."""
     return {
         (package.folder / "METADATA").stat().st_ino: package.size for package in packages_in([site]).values()
     }

@@ -36,7 +36,7 @@ class Prepared(Struct, frozen=True):
     entries: tuple[StoreEntry, ...]
 
     def hold(self, holds: ExitStack, work: Work) -> bool:
-        """False if a part has been removed since."""
+        """Keep its entries from removal. False if one has been removed already."""
         return all(entries.hold(entry.key, holds, work) for entry in self.entries)
 
     def drop_provisional(self) -> None:
@@ -48,7 +48,7 @@ class Prepared(Struct, frozen=True):
 def prepare(
     build: Build, requirements: Sequence[str], sources: Sources, holds: ExitStack, work: Work
 ) -> Prepared:
-    """Everything in the result is held until `holds` closes."""
+    """Make or find a build's environment. All its entries are held until `holds` closes."""
     cap, before = size_cap(), set(entries.keys())
     assembly = _Assembly(build, without_torch(requirements), sources, holds, work)
     prepared = assembly.installed() if build.origin == "installed" else assembly.stored()
@@ -139,7 +139,7 @@ class _Assembly(Struct, frozen=True):
 
 
 def _torch_version(python: Interpreter, present: dict[str, Package]) -> Version:
-    """A checkout that is only on the path has no metadata."""
+    """The version of an installed torch. A checkout that is only on the path has no metadata."""
     try:
         if "torch" in present:
             return Version(present["torch"].version)

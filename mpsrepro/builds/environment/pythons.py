@@ -28,7 +28,7 @@ class _Listed(msgspec.Struct):
 
 
 def choose(wheels: Sequence[Wheel], sources: Sources, work: Work) -> tuple[Wheel, Interpreter]:
-    """The user's own Python if it will do, so that only torch varies."""
+    """A wheel and an interpreter for it: the user's own if it will do, so that only torch varies."""
     users = inspect(users_python(sources))
     best_first = sorted(wheels, key=Wheel.rank, reverse=True)
     if wheel := _wheel_for(users.abi, best_first):
@@ -86,7 +86,7 @@ def _candidates(minor: int, work: Work) -> Iterator[str]:
 
 
 def _downloaded(minor: int, sources: Sources, work: Work) -> Interpreter | None:
-    """`uv venv`, unlike `uv python install`, downloads only if the user's settings allow it."""
+    """Have uv download a Python. `uv venv`, unlike `uv python install`, heeds settings that forbid it."""
     if sources.offline or sources.index_url or sources.nightly_url:
         return None
     reach = {name: value for name, value in uv_environment(sources).items() if not name.startswith("UV_")}

@@ -41,7 +41,7 @@ def checked_requirement(text: str, folder: Path = Path()) -> str:
 
 
 def without_torch(requirements: Sequence[str]) -> list[str]:
-    """A requirements file usually names a torch too. The build under test takes its place."""
+    """The requirements, checked and without any torch: the build under test takes its place."""
     checked = map(checked_requirement, requirements)
     return [text for text in checked if not re.match(r"torch(?![\w.-])", text, re.IGNORECASE)]
 

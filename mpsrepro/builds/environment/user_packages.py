@@ -101,7 +101,7 @@ class UserPackages:
         return {*left, *metadata} - shared | _TORCH_FOLDERS | _NEVER_LINKED | self.torch.top_level
 
     def _import_hooks(self) -> Iterator[str]:
-        """Code in a `.pth` file that no carried package owns may be tied to the user's torch, and stays."""
+        """The code in carried packages' `.pth` files. Other code there may be tied to the user's torch."""
         for package in self.linked.values():
             if str(package.folder.parent) in self._users.sites:
                 for name in sorted(package.top_level):
@@ -112,7 +112,7 @@ class UserPackages:
 
 
 def _write_scripts(package: Package, folder: Path) -> None:
-    """The user's own scripts name the user's interpreter, so a child process would get the wrong torch."""
+    """Write a package's console scripts anew, since the user's own would start the user's torch."""
     for script in PathDistribution(package.folder).entry_points.select(group="console_scripts"):
         path = folder / Path(script.name).name
         if not os.path.lexists(path):

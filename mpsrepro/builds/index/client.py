@@ -49,7 +49,7 @@ class Index:
         self._lock = threading.RLock()
 
     def wheels(self) -> list[Wheel]:
-        """Those for this system and processor, from the most preferred place first."""
+        """The wheels for this system and processor, from the most preferred place first."""
         with self._lock:
             if self._answers is None:
                 logger.info(
@@ -76,7 +76,7 @@ class Index:
         return self._offline and local_file(self.url or "") is None
 
     def _fetch(self) -> list[Wheel]:
-        """A later place adds only the wheels that no earlier one has for that version and Python."""
+        """Read each place. A later one adds only what no earlier one has for that version and Python."""
         from mpsrepro.builds.index.pages import PYPI
 
         main, settings = f"{self.url or PYPI}/torch/", self._settings
@@ -92,7 +92,10 @@ class Index:
         return found
 
     def _page(self, url: str, *, is_main: bool, is_alone: bool) -> list[Wheel]:
-        """As with pip, a lesser place may be out of reach. Without the main one, the list would mislead."""
+        """The wheels on one page.
+
+        As with pip, a lesser place may be out of reach. Without the main one, the list would mislead.
+        """
         from mpsrepro.builds.index.pages import files_at
 
         try:

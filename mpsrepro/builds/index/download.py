@@ -24,7 +24,7 @@ _REPORT_EVERY = 2**21
 
 
 def fetch(wheel: Wheel, folder: Path, sources: Sources, work: Work, key: str) -> Path:
-    """A wheel that is on this machine already is left where it is."""
+    """The wheel's path, once downloaded and checked. One that is on this machine is left where it is."""
     path = local_file(wheel.url)
     if path is None:
         if sources.offline:

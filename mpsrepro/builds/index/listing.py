@@ -23,18 +23,18 @@ FIRST_WITH_MPS = Version("1.12.0")
 
 
 def releases(sources: Sources, oldest: Version = FIRST_WITH_MPS) -> list[Build]:
-    """Without release candidates and yanked releases."""
+    """The releases from `oldest` on, without release candidates and yanked ones."""
     wheels = releases_index(sources).wheels()
     return as_builds(w for w in wheels if w.public >= oldest and not (w.version.is_prerelease or w.yanked))
 
 
 def listed_nightlies(sources: Sources) -> list[Build]:
-    """The recent ones, which the index's page shows."""
+    """The recent nightlies, which the index's page shows."""
     return as_builds(wheel for wheel in nightlies_index(sources).wheels() if wheel.day)
 
 
 def nightlies(sources: Sources, first: date, last: date) -> list[Build]:
-    """Those of these days and all between, listed or not."""
+    """The nightlies of these days and all between, listed or not."""
     delisted = Delisted(sources)
     listed = [wheel for wheel in delisted.listed if wheel.day and first <= wheel.day <= last]
     start, end = max(first, FIRST_NIGHTLY_WITH_MPS), min(last, date.today())
@@ -43,14 +43,14 @@ def nightlies(sources: Sources, first: date, last: date) -> list[Build]:
 
 
 def nightlies_of(sources: Sources, series: str) -> list[Build]:
-    """Those named after a coming release: for `2.2.0`, from about 2.1's branch cut to about its own."""
+    """The nightlies named after a coming release: for `2.2.0`, from about 2.1's branch cut to its own."""
     delisted, names = Delisted(sources), names_of(series)
     listed = [wheel for wheel in delisted.listed if wheel.version.base_version in names]
     return as_builds([*(wheel for name in names for wheel in delisted.whole(name)), *listed])
 
 
 def wheels_of(build: Build, sources: Sources) -> list[Wheel]:
-    """Those of one release or nightly, for any Python."""
+    """The wheels of one release or nightly, for any Python."""
     version = public_version(build.version)
     assert version is not None
     index = nightlies_index(sources) if build.origin == "nightly" else releases_index(sources)

@@ -16,7 +16,7 @@ _NEARBY = timedelta(days=7)
 
 
 def release(name: str, sources: Sources) -> Build:
-    """A local label, as `torch.__version__` may have, is left to the index to choose."""
+    """The release of that version. A local label, as in `torch.__version__`, is the index's to choose."""
     version = public_version(name)
     if version is None:
         raise InputError(f"{name} is not a version")

@@ -13,7 +13,7 @@ PYPI = PYPI_SIMPLE_ENDPOINT.rstrip("/")
 
 
 def files_at(url: str, settings: Settings, *, may_be_missing: bool) -> list[Wheel]:
-    """Of any project and kind. Raises `OSError` or `ValueError`."""
+    """The files that a page or folder lists, of any project and kind. Raises `OSError` or `ValueError`."""
     try:
         if path := local_file(url):
             page = path / "index.html" if path.is_dir() else path
@@ -44,7 +44,7 @@ def _links(page: ProjectPage, page_url: str) -> list[Wheel]:
 
 
 def _with_login_of(page_url: str, url: str) -> str:
-    """An index's login goes with the links to its own host, and to no other."""
+    """The link with the index's login, if it leads to the index's own host."""
     page, link = urlsplit(page_url), urlsplit(url)
     is_own = (link.scheme, link.netloc) == (page.scheme, page.netloc.rpartition("@")[2])
     return link._replace(netloc=page.netloc).geturl() if is_own else url

@@ -26,7 +26,7 @@ _CADENCE = timedelta(days=60)
 
 
 def previous_series(series: str) -> str:
-    """1.14 was renamed 2.0 before its release, so it is not a series of its own here."""
+    """The series before this one. 1.14 was renamed 2.0 before its release, so it does not count."""
     major, minor = Version(series).release[:2]
     return f"{major}.{minor - 1}.0" if minor else f"{major - 1}.13.0"
 
@@ -43,6 +43,6 @@ def middle_of(series: str) -> date | None:
 
 
 def series_around(day: date) -> list[str]:
-    """The three that a nightly of this day most likely belongs to, the likeliest first."""
+    """The three series that a nightly of this day most likely belongs to, the likeliest first."""
     middles = _MIDDLES | {f"2.{minor}.0": middle_of(f"2.{minor}.0") or day for minor in range(12, 100)}
     return sorted(middles, key=lambda series: abs(middles[series] - day))[:3]

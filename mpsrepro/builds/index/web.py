@@ -46,7 +46,7 @@ class Web:
         self._session.close()
 
     def request(self, method: str, url: str, **options: Any) -> requests.Response:
-        """Raises `OSError`, of which all of requests' errors are kinds."""
+        """Send a request, with retries. Raises `OSError`, of which all of requests' errors are kinds."""
         proxy = self._settings.proxy
         response = self._session.request(
             method,

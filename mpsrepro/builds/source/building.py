@@ -30,7 +30,7 @@ _GIT_VERSION = re.compile(rb"git_version\b[^=\n]*= *['\"]([0-9a-f]{40})")
 
 
 def build_wheel(build: Build, sources: Sources, folder: Path, work: Work) -> Path:
-    """Leaves one wheel in the empty `folder`, or raises `BuildUnavailable`."""
+    """Build the commit into one wheel in the empty `folder`, or raise `BuildUnavailable`."""
     assert build.commit
     try:
         repository, records = Repository(sources, work.progress), Records(sources)
@@ -44,7 +44,7 @@ def build_wheel(build: Build, sources: Sources, folder: Path, work: Work) -> Pat
 
 @contextmanager
 def _our_turn(repository: Repository, build: Build, work: Work) -> Iterator[None]:
-    """There is one checkout, and a build takes every core anyway."""
+    """Wait for other builds to end: there is one checkout, and a build takes every core anyway."""
     turn = lock(repository.folder, "build")
     while not turn.is_locked:
         work.check()

@@ -9,7 +9,7 @@ from mpsrepro.builds.source.repository import Repository, commit_named, git_fold
 
 
 def check_out(repository: Repository, commit: str) -> None:
-    """The caller holds the build lock."""
+    """Check out the commit and its submodules. The caller holds the build lock."""
     git = repository.git
     fetch_trees(repository, [repository.require(commit, f"the commit {commit}")])
     repository.fetch_objects(list_files(repository, commit).values())
@@ -25,7 +25,7 @@ def clean(repository: Repository) -> None:
 
 
 def _update_submodules(git: Git, clones_git_folder: Path | None) -> None:
-    """Takes each from the user's clone where that has it, which needs no network."""
+    """Check out each submodule, from the user's clone where that has it, which needs no network."""
     _remove_former_submodules(git)
     pinned = submodules(git, "HEAD")
     if not pinned:
@@ -60,7 +60,7 @@ def _fetch_submodule(git: Git, name: str, path: str, commit: str, theirs: Path |
 
 
 def _remove_former_submodules(git: Git) -> None:
-    """git leaves them behind, and PyTorch's build then trips over them."""
+    """Remove the submodules of other commits, which git leaves behind and which break PyTorch's build."""
     for path in git("ls-files", "-z", "--others").split("\0"):
         if path.endswith("/") and (git.folder / path / ".git").is_file():
             shutil.rmtree(git.folder / path)

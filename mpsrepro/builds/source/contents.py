@@ -32,7 +32,7 @@ class Hunk(Struct, frozen=True):
 
 
 def fetch_trees(repository: Repository, commits: Iterable[str]) -> None:
-    """Comes before the other functions here, for every commit that they will look at."""
+    """Fetch these commits' trees. Call it before the other functions here look at a commit."""
     repository.fetch_objects(
         repository.git("rev-list", "--no-walk", "--format=%T", "--stdin", lines=commits).splitlines()[1::2]
     )
@@ -66,7 +66,7 @@ def read_blobs(repository: Repository, blobs: Collection[str]) -> dict[str, str]
 def changes(
     repository: Repository, commits: Iterable[Commit], only: Sequence[str] = ()
 ) -> dict[str, list[FileChange]]:
-    """By commit, against its first parent. Needs no file's content."""
+    """The files that each commit changed against its first parent. Needs no file's content."""
     fields = iter(repository.git(*_DIFF, "-z", "--", *only, lines=_pairs(commits)).split("\0"))
     found: dict[str, list[FileChange]] = {}
     for field in filter(None, fields):
@@ -84,7 +84,7 @@ def changes(
 
 
 def hunks(repository: Repository, commits: Collection[Commit], only: Sequence[str]) -> dict[str, list[Hunk]]:
-    """By commit, for the paths that match the pathspecs."""
+    """The hunks of each commit's diff, in the paths that match the pathspecs."""
     changed = changes(repository, commits, only).values()
     repository.fetch_objects(blob for files in changed for change in files for blob in change.blobs)
     patch = ("--unified=0", "--ignore-space-change", "--", *only)

@@ -56,7 +56,7 @@ class Git:
         return self.raw(*args, lines=lines, timeout=timeout).decode(errors="replace").removesuffix("\n")
 
     def attempt(self, *args: str) -> str | None:
-        """For questions to which git says "no" by failing."""
+        """The output, or None for a question to which git says "no" by failing."""
         try:
             return self(*args)
         except GitFailed:

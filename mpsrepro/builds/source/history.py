@@ -33,7 +33,7 @@ class Commit(Struct, frozen=True, kw_only=True):
 
     @property
     def pr(self) -> int | None:
-        """A revert has no pull request of its own, and gives the one that it undoes."""
+        """The number of its pull request. A revert has none of its own, and gives the one that it undoes."""
         match = _PR_IN_SUBJECT.search(self.subject) or _PR_IN_BODY.search(self.body)
         return int(match[1]) if match else None
 

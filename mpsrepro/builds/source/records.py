@@ -43,12 +43,12 @@ def source_folders() -> list[Path]:
 
 
 def lock(folder: Path, purpose: str) -> FileLock:
-    """Lies beside the folder, so that it outlives a removal."""
+    """A lock on the folder. It lies beside the folder, so that it outlives a removal."""
     return FileLock(folder.with_name(f"{folder.name}.{purpose}.lock"))
 
 
 def remove_source_folder(folder: Path) -> bool:
-    """False when another command is fetching or building there."""
+    """Remove a checkout and its logs. False when another command is fetching or building there."""
     try:
         with lock(folder, "build").acquire(timeout=0), lock(folder, "fetch").acquire(timeout=0):
             logger.info("removing %s", folder)
@@ -59,7 +59,7 @@ def remove_source_folder(folder: Path) -> bool:
 
 
 def recipe_key(sources: Sources) -> str:
-    """Differs whenever one commit would be built in another way."""
+    """A digest that differs whenever one commit would be built in another way."""
     return _digest(sources.build_command or ascii(sorted(switches(sources).items())))
 
 
@@ -98,7 +98,7 @@ class Records:
         partial.replace(partial.with_suffix(".json"))
 
     def attempts(self) -> dict[str, BuildRecord]:
-        """By commit."""
+        """The record of each commit that was built, or that failed to build."""
         paths = self._folder.glob(f"*-{self._key}.json")
         return {path.name.partition("-")[0]: _read_record(path) for path in paths}
 

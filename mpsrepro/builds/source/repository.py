@@ -86,7 +86,7 @@ class Repository:
         )
 
     def fetch_objects(self, ids: Iterable[str]) -> None:
-        """Trees or files, in one request: left to itself, git makes one for each."""
+        """Fetch trees or files in one request: left to itself, git makes one for each."""
         if not self.git.attempt("config", "remote.origin.promisor"):
             return
         present = self.git("cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
@@ -162,7 +162,7 @@ class Repository:
         partial.rename(self.git.folder)
 
     def _borrow(self, clone: Git) -> str:
-        """Returns where to get what the clone lacks: submodules and, if it is partial, files."""
+        """Use the clone's objects. Returns where to get what it lacks: submodules and, if partial, files."""
         theirs, ours = git_folder(clone), self.git.folder / ".git"
         _update(ours / "objects" / "info" / "alternates", os.fsencode(theirs / "objects") + b"\n")
         if (theirs / "shallow").exists():
@@ -191,7 +191,7 @@ def commit_named(git: Git, revision: str) -> str | None:
 
 
 def _update(path: Path, content: bytes) -> None:
-    """Another command may be reading it."""
+    """Replace a file in one step, since another command may be reading it."""
     partial = path.with_suffix(".partial")
     partial.write_bytes(content)
     partial.replace(path)

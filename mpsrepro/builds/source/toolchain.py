@@ -36,7 +36,7 @@ class Toolchain:
         self._switches = switches(sources)
 
     def prepare(self) -> None:
-        """Keeps the last build's tools where they are the same, since new ones would rebuild everything."""
+        """Install the tools. The last build's are kept if the same: new ones would rebuild everything."""
         stamp, wanted = self._folder / "made-for.json", msgspec.json.encode([self._recipe, self._switches])
         if stamp.exists() and stamp.read_bytes() == wanted and os.path.exists(self._python):
             logger.info("reusing the build tools in %s", self._folder)
@@ -62,7 +62,7 @@ class Toolchain:
         self._steps.run("the build", command, self._environment())
 
     def check_devices(self, wheel: Path) -> None:
-        """PyTorch's build leaves a device out, without failing, when it cannot find its SDK."""
+        """Raise if the wheel lacks a device, which PyTorch's build leaves out when it finds no SDK."""
         for device in devices(self._switches):
             with tempfile.TemporaryDirectory(dir=self._folder) as target:
                 self._install("installing the wheel", "--target", target, str(wheel))
@@ -85,7 +85,7 @@ class Toolchain:
             raise BuildUnavailable(str(error)) from error
 
     def _uv_environment(self) -> dict[str, str]:
-        """An index of torch wheels seldom has the tools, so the user's usual one stands behind it."""
+        """uv's variables, with the user's usual index behind that of torch, which seldom has the tools."""
         environment = uv_environment(msgspec.structs.replace(self._sources, index_url=None, channel=None))
         if self._sources.index_url:
             environment["UV_INDEX"] = (

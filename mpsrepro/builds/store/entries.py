@@ -113,7 +113,7 @@ def obtain(key: str, make: Callable[[Path], Manifest], holds: ExitStack, work: W
 
 @contextmanager
 def scratch(key: str) -> Iterator[Path]:
-    """For whoever is making that entry. Each has a new name, since a killed command's uv may live on."""
+    """A temporary folder for making an entry. Each has a new name, as a killed command's uv may live on."""
     folder = Path(tempfile.mkdtemp(prefix=f"{key}.", dir=home_folder("store", "partial")))
     try:
         yield folder
@@ -127,7 +127,7 @@ def is_in_use(key: str) -> bool:
 
 
 def remove(key: str) -> bool:
-    """False if it is in use."""
+    """Remove the entry. False if it is in use."""
     with _lock(f"{key}.use", fcntl.LOCK_EX) as is_free:
         if is_free:
             logger.info("removing %s from the store", key)
@@ -140,7 +140,7 @@ def remove(key: str) -> bool:
 
 
 def remove_leftovers() -> None:
-    """What killed commands were making or removing."""
+    """Remove what killed commands were making or removing."""
     for folder in home_folder("store", "partial").iterdir():
         with _lock(f"{folder.name.partition('.')[0]}.make", fcntl.LOCK_EX) as is_abandoned:
             if is_abandoned:

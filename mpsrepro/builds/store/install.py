@@ -21,7 +21,7 @@ _PRECOMPILE_SCRIPT = Path(__file__).with_name("precompile.py")
 
 
 def unpack(wheel: Path, site: Path, sources: Sources, work: Work, *, nightly: bool) -> None:
-    """Only GPU libraries have to lie beside torch. Its other dependencies are carried, where they fit."""
+    """Install a wheel of torch, with its dependencies only if it needs GPU libraries beside it."""
     python = choose([wheel_at(wheel)], sources, work)[1]
     needs = _package_in(wheel, site.parent).needs(python)
     alone = not any(is_gpu_library(requirement.name) for requirement in needs)
@@ -47,7 +47,7 @@ def _package_in(wheel: Path, folder: Path) -> Package:
 
 
 def _check_contents(wheel: Path) -> None:
-    """Nightlies have no hash, so the archive's own checksums have to tell."""
+    """Raise if the archive fails its own checksums, which is all that can tell for a nightly."""
     with _opened(wheel) as archive:
         if member := archive.testzip():
             raise BuildUnavailable(f"{wheel.name} is corrupt: {member} fails its checksum")

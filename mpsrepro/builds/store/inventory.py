@@ -31,7 +31,7 @@ class Item(Struct, frozen=True, kw_only=True):
 
 
 def items() -> list[Item]:
-    """The most recently used first. Environments hold only links, and come and go with their torch."""
+    """What is stored, the most recently used first. Environments are only links, and go with their torch."""
     usable = entries.usable()
     found = [_item(entry) for entry in usable if entry.manifest.kind != "environment"]
     unusable = set(entries.keys()) - {entry.key for entry in usable}
@@ -54,7 +54,7 @@ def prune_to(size: int) -> None:
 
 
 def remove_named(names: Sequence[str]) -> None:
-    """Nothing is removed if a name is unknown."""
+    """Remove what these names mean, or nothing if one is unknown."""
     stored = items()
     chosen = {name: [item for item in stored if name.removeprefix("v") in _names_of(item)] for name in names}
     if unknown := [name for name in names if not chosen[name]]:

@@ -28,12 +28,12 @@ def size_cap() -> int:
 
 
 def size_of(entries: Iterable[StoreEntry]) -> int:
-    """A package that several of them share counts once."""
+    """The entries' size in bytes. A package that several of them share counts once."""
     return sum({inode: size for entry in entries for inode, size in entry.manifest.sizes.items()}.values())
 
 
 def store_size() -> int:
-    """With the bytecode, and what uv's cache holds besides the entries' own packages."""
+    """The bytes in the entries, the bytecode, and what uv's cache holds besides the entries' packages."""
     return (
         size_of(entries.usable()) + disk_usage(bytecode_pool()) + sum(map(disk_usage, _unlinked_archives()))
     )

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 
 def source_of(build: Build, sources: Sources) -> str:
-    """With a version, this says which files a build is. Two indexes may have different wheels of one name."""
+    """Where a build comes from. With a version that tells its files, which two indexes may not share."""
     if build.origin == "wheel":
         try:
             return wheel_fingerprint(Path(build.location or ""))
@@ -48,7 +48,7 @@ def stored_builds(origin: Origin, sources: Sources) -> list[Build]:
 
 
 def stored_entries(build: Build, sources: Sources) -> list[StoreEntry]:
-    """One for each Python that the build was fetched for."""
+    """The build's entries: one for each Python that it was fetched for."""
     if build.origin in ("release", "nightly"):
         return [entry for entry in _from_index(build.origin, sources) if _is_same_version(entry, build)]
     source = source_of(build, sources)
@@ -56,7 +56,7 @@ def stored_entries(build: Build, sources: Sources) -> list[StoreEntry]:
 
 
 def wheel_of(entry: StoreEntry) -> Wheel:
-    """Its URL is the entry's key, since nothing is left to fetch."""
+    """The wheel that an entry was made from. Its URL is the entry's key, since nothing is left to fetch."""
     return Wheel(filename=entry.manifest.wheel or "", url=entry.key)
 
 
@@ -68,7 +68,7 @@ def obtain_torch(
 
 
 def _stored(build: Build, sources: Sources, holds: ExitStack, work: Work) -> StoreEntry | None:
-    """One for another Python than the user's will do only if the index offers nothing better."""
+    """Hold the build's entry. One for another Python than the user's does only if no better is offered."""
     wheels = list(map(wheel_of, stored_entries(build, sources)))
     abi = inspect(users_python(sources)).abi
     if not wheels or (not any(wheel.runs_on(abi) for wheel in wheels) and _is_offered(build, abi, sources)):
@@ -121,7 +121,7 @@ def _built(build: Build, folder: Path, sources: Sources, work: Work) -> Path:
 
 
 def _from_index(origin: Origin, sources: Sources) -> list[StoreEntry]:
-    """Offline, and with no index named, it does not matter which one a build came from."""
+    """The entries from that origin's index. Offline, and with no index named, any index will do."""
     named = sources.channel or (sources.nightly_url if origin == "nightly" else sources.index_url)
     of_kind = [
         entry for entry in entries.usable() if entry.manifest.build and entry.manifest.build.origin == origin

@@ -59,7 +59,7 @@ def without_magic(line: str) -> str:
 
 
 def is_foreign_cell(cell: str) -> bool:
-    """Such as `%%bash` or `%%writefile`."""
+    """Whether a cell is not run as Python, as with `%%bash` or `%%writefile`."""
     return FOREIGN_CELL.match(cell) is not None
 
 
@@ -79,6 +79,6 @@ def without_output(lines: Sequence[NumberedLine]) -> Iterator[NumberedLine]:
 
 
 def is_quoted_by(frame: NumberedLine, line: NumberedLine) -> bool:
-    """A traceback that went through a web page has lost its indentation."""
+    """Whether the line is a frame's source. A traceback from a web page has lost its indentation."""
     flattened = line.number == frame.number + 1 and "Warning: " not in frame.text
     return bool(line.text.strip()) and (flattened or indent_of(line.text) > indent_of(frame.text))

@@ -54,7 +54,7 @@ def whole_script(lines: Sequence[NumberedLine], form: Form) -> Fragment | None:
 
 
 def scan(lines: Sequence[NumberedLine], form: Form, *, in_prose: bool) -> list[Fragment]:
-    """In prose, other text ends a fragment. In a fence it is output in the middle of one."""
+    """The fragments among these lines. Other text ends one in prose, and is only output in a fence."""
     lines = [NumberedLine(line.number, without_magic(line.text)) for line in without_output(lines)]
     fragments: list[Fragment] = []
     current: Fragment | None = None

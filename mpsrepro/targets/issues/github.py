@@ -79,7 +79,7 @@ def all_comments(url: str, name: str) -> list[GitHubPost]:
 
 
 def get(url: str, what: str) -> requests.Response:
-    """On a redirect to another host or port, requests drops the token."""
+    """A successful response. On a redirect to another host or port, requests drops the token."""
     headers = {"Accept": "application/vnd.github+json", "User-Agent": "mpsrepro"}
     try:
         response = requests.get(url, headers=headers, auth=with_token, timeout=TIMEOUT_SECONDS)

@@ -47,7 +47,7 @@ class Linker:
                 self.provides[fragment] = set()  # An excerpt would spoil what builds on it.
 
     def scripts(self) -> list[LinkedScript]:
-        """A block that only prepares for later ones in its post is part of them, and no script itself."""
+        """The thread's scripts. A block that only prepares for later ones in its post is part of those."""
         scripts = [script for fragment in self.fragments if (script := self.script(fragment))]
         absorbed = {
             base
@@ -125,7 +125,7 @@ def demonstration(base: Fragment, user: Fragment) -> list[Statement]:
 
 
 def preparation(base: Fragment, user: Fragment) -> list[Statement]:
-    """Without its demonstration, whose failure would hide what the later block does."""
+    """A block's statements without its demonstration, whose failure would hide what `user` does."""
     return base.statements[: len(base.statements) - len(demonstration(base, user))]
 
 
@@ -134,7 +134,7 @@ def may_be_output(fragment: Fragment) -> bool:
 
 
 def is_worth_running(statements: list[Statement], form: Form) -> bool:
-    """Asking for the version is no repro. Where the author marked code, printing a value is one."""
+    """Whether it does more than ask for the version. In marked code, printing a value is enough."""
     if any(map(does_work, statements)):
         return True
     shows = [s for s in statements if only_observes(s) and s.reads & {"print", "sys"}]

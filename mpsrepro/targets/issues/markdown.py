@@ -54,7 +54,7 @@ def blocks(post: str) -> Iterator[Block]:
 
 
 def without_commentary(post: str) -> str:
-    """Up to the last end mark, since a log may quote one."""
+    """Blank out the commentary of our own report, up to the last end mark, since a log may quote one."""
     before, _, rest = post.partition(f"\n{COMMENTARY_BEGINS}\n")
     commentary, ended, after = rest.rpartition(f"\n{COMMENTARY_ENDS}")
     return before + "\n" * (commentary.count("\n") + 3) + after if ended else post
@@ -75,7 +75,7 @@ def mended_lines(post: str) -> list[NumberedLine]:
 
 
 def without_numbers(texts: list[str]) -> list[str]:
-    """A listing that was copied from an editor with its line numbers."""
+    """Strip the line numbers of a listing that was copied from an editor."""
     marks = [mark for text in texts if (mark := LINE_NUMBER.match(text))]
     is_listing = len(marks) == len(texts) > 1 and all(int(b[1]) == int(a[1]) + 1 for a, b in pairwise(marks))
     return [mark.string[mark.end() :] for mark in marks] if is_listing else texts
@@ -89,7 +89,7 @@ def without_markup(lines: list[NumberedLine]) -> list[NumberedLine]:
 
 
 def unquoted(text: str) -> str:
-    """Backticks at a line's ends are an attempt at a code block."""
+    """Strip quote marks, and the backticks at a line's ends that are an attempt at a code block."""
     text = QUOTE_MARK.sub("", text)
     ticks = OUTER_TICKS.fullmatch(text)
     return "".join(ticks.groups("")) if ticks else text

@@ -40,7 +40,7 @@ STUB = "$ python -c"
 
 
 def session_spans(lines: Sequence[NumberedLine], *, in_prose: bool) -> Iterator[range]:
-    """A session ends at a new interpreter's banner and, in prose, where a paragraph has no prompt."""
+    """Each session's lines. It ends at a new banner and, in prose, at a paragraph with no prompt."""
     start: int | None = None
     for index, line in enumerate(lines):
         if PROMPT.match(line.text):

@@ -137,7 +137,7 @@ def mentions(script: Fragment, pattern: re.Pattern[str]) -> bool:
 
 
 def is_command(text: str, found: re.Match[str]) -> bool:
-    """In a sentence, only backticks tell where the arguments end."""
+    """Whether the match is a whole command line. In a sentence, only backticks tell where one ends."""
     return (
         re.search(r"(^|[`$%>])\s*(\w+=\S* +)*$", text[max(0, found.start() - 200) : found.start()])
         is not None

@@ -107,7 +107,7 @@ def running_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def does_work(statement: Statement) -> bool:
-    """More than imports, definitions, settings and questions about the installation."""
+    """Whether it is more than imports, definitions, settings and questions about the installation."""
     if is_setting(statement):
         return False
     return not statement.nodes or any(

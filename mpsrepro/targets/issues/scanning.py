@@ -60,7 +60,10 @@ def next_code_line(lines: Sequence[NumberedLine], start: int) -> int | None:
 
 
 def logical_line_end(lines: Sequence[NumberedLine], start: int) -> int:
-    """Follows brackets, triple quotes and backslashes. One that is never closed ends with its line."""
+    """The index after a logical line.
+
+    Follows brackets, triple quotes and backslashes. One that is never closed ends with its line.
+    """
     stop = min(len(lines), start + LONGEST_STATEMENT)
     texts = (lines[index].text.lstrip() + "\n" for index in range(start, stop))
     depth = 0
@@ -77,7 +80,7 @@ def logical_line_end(lines: Sequence[NumberedLine], start: int) -> int:
 
 
 def dedented(lines: Sequence[NumberedLine]) -> str:
-    """By the first line's margin, since the inside of a string or a bracket may have less."""
+    """The text less its first line's margin, since the inside of a string or a bracket may have less."""
     margin = indent_of(lines[0].text)
     return "\n".join(line.text[min(margin, indent_of(line.text)) :] for line in lines)
 

@@ -23,7 +23,7 @@ class Statement:
 
     @cached_property
     def nodes(self) -> list[ast.stmt]:
-        """Empty for syntax that only a newer Python can read."""
+        """Its syntax tree, which is empty for syntax that only a newer Python can read."""
         try:
             return parse(self.text).body
         except SyntaxError:
@@ -94,7 +94,7 @@ def split_script(source: str) -> list[Statement]:
 
 
 def join_script(statements: list[Statement]) -> str:
-    """Imports from `__future__` go back to the top, where only a docstring may stand above them."""
+    """One script. Imports from `__future__` go back to the top, below only a docstring."""
 
     def opens(statement: Statement) -> bool:
         match statement.nodes:

@@ -47,7 +47,7 @@ class Post:
 
 
 def report_repros(posts: Sequence[Post], context: Sequence[Post] = ()) -> list[Repro]:
-    """`context` is the earlier posts that these may build on. Never empty."""
+    """At least one repro from these posts. `context` is the earlier posts that they may build on."""
     name = posts[0].name
     everything = "\n".join(post.text for post in [*context, *posts])
     check_report(everything, name)
@@ -110,7 +110,7 @@ def header_of(source: str, post: Post) -> Header:
 
 
 def named_apart(repros: list[Repro]) -> list[Repro]:
-    """One line can hold several commands."""
+    """Number the repros that share a name, since one line can hold several commands."""
     seen: Counter[str] = Counter()
     named = []
     for repro in repros:

@@ -79,13 +79,13 @@ def method_calls(test_class: ast.ClassDef) -> Iterator[tuple[ast.FunctionDef, st
 
 
 def parameters(function: ast.FunctionDef) -> list[str]:
-    """Those without a default."""
+    """The names of its parameters without a default."""
     names = [argument.arg for argument in function.args.args]
     return names[: len(names) - len(function.args.defaults)]
 
 
 def call_of(test: ast.FunctionDef, name: str, usual: dict[str, str]) -> str | None:
-    """Loops over what its decorators list. None if it takes something that nobody gives."""
+    """A call of the test, in loops over what its decorators list. None if an argument is unknown."""
     loops = dict(parametrised(test))
     values = usual | {word: word for targets in loops for word in targets.replace(",", " ").split()}
     if not set(parameters(test)) <= values.keys():
@@ -109,7 +109,7 @@ def parametrised(test: ast.FunctionDef) -> Iterator[tuple[str, str]]:
 
 
 def undecorated(statement: Statement, calls: Calls) -> Statement:
-    """A test's decorators skip it, expect its failure or list its arguments. Only torch's own stay."""
+    """Strip the decorators that skip a test, expect its failure or list its arguments. torch's stay."""
     tests = [node for node in statement.walk() if isinstance(node, ast.FunctionDef) and node in calls]
     theirs = [d for test in tests for d in test.decorator_list if not ast.unparse(d).startswith("torch.")]
     cut = {number for d in theirs for number in range(d.lineno, (d.end_lineno or 0) + 1)}

@@ -41,7 +41,7 @@ class Definition(Struct, frozen=True):
 
 
 def defined_by(line: str) -> list[str]:
-    """A macro, as in `TORCH_IMPL_FUNC(cumsum_out_mps)`, defines what it is given."""
+    """The names that a line defines. A macro, as in `TORCH_IMPL_FUNC(cumsum_out)`, defines its arguments."""
     if not (match := _SIGNATURE.match(line)):
         return []
     if match[1].isupper() and not line.startswith("#"):

@@ -66,7 +66,7 @@ class Scorer:
         }
 
     def weigh(self, changed: ChangedCommit) -> list[Reason]:
-        """Strongest first. Nothing, for a commit that changes nothing in a wheel."""
+        """The reasons to suspect a commit, strongest first. Empty if it changes nothing in a wheel."""
         shipped = [path for path in changed.paths if self.place(path).reach]
         if not shipped:
             return []
@@ -160,7 +160,7 @@ class Scorer:
 
 
 def _definitions_changed(hunk: Hunk) -> list[str]:
-    """git heads a new function with the one above it, which has not changed."""
+    """The names that a hunk changes. git heads a new function with the unchanged one above it."""
     first = next(filter(str.strip, hunk.lines), "")
     headings = [hunk.heading] if first[:1].isspace() else []
     return [name for line in (*headings, *hunk.lines) for name in defined_by(line)]
