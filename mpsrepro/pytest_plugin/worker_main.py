@@ -20,11 +20,11 @@ from mpsrepro.pytest_plugin.link import STACK_FILE, Address, Message, address_of
 class WorkerPlugin:
     config: pytest.Config
 
-    def __init__(self, connection: Connection, setup: Message) -> None:
+    def __init__(self, connection: Connection, instructions: Message) -> None:
         self.__name__ = WORKER_PLUGIN
         self._connection = connection
-        self._setup = setup
-        self._stack_file = os.open(Path(setup["folder"], STACK_FILE), os.O_WRONLY | os.O_CREAT, 0o600)
+        self._instructions = instructions
+        self._stack_file = os.open(Path(instructions["folder"], STACK_FILE), os.O_WRONLY | os.O_CREAT, 0o600)
         self._items: dict[str, pytest.Item] = {}
         self._collection_errors: list[str] = []
         self._last: pytest.Item | None = None
@@ -36,9 +36,9 @@ class WorkerPlugin:
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
         self.config = config
         worker_setup.leave_options_to_controller(config)
-        config.option.basetemp = self._setup["basetemp"]
-        if self._setup["workerinput"] is not None:
-            vars(config).update(workerinput=self._setup["workerinput"], workeroutput={})
+        config.option.basetemp = self._instructions["basetemp"]
+        if self._instructions["workerinput"] is not None:
+            vars(config).update(workerinput=self._instructions["workerinput"], workeroutput={})
         return (yield)
 
     @pytest.hookimpl(trylast=True)
@@ -50,13 +50,13 @@ class WorkerPlugin:
         # Again, for a reporter that a plugin has since put in pytest's place.
         worker_setup.leave_reporting_to_controller(self.config)
         faulthandler.enable(self._stack_file)
-        random.setstate(self._setup["random_state"])
+        random.setstate(self._instructions["random_state"])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
         if not isinstance(collector, pytest.File):
             return None
-        if str(collector.path) in self._setup["avoid"]:
+        if str(collector.path) in self._instructions["avoid"]:
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         self._send("collecting", path=str(collector.path))
         return None
@@ -166,11 +166,13 @@ def _unittest_expects_failure(item: pytest.Item) -> bool:
 def main(descriptor: int) -> int:
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
-    setup = connection.recv()
-    sys.path[:], sys.argv[:] = setup["path"], setup["argv"]
-    worker_setup.end_with(setup["controller"])
-    worker_setup.capture_into(Path(setup["folder"]))
-    status = pytest.main(setup["args"], plugins=[*setup["plugins"], WorkerPlugin(connection, setup)])
+    instructions = connection.recv()
+    sys.path[:], sys.argv[:] = instructions["path"], instructions["argv"]
+    worker_setup.end_with(instructions["controller"])
+    worker_setup.capture_into(Path(instructions["folder"]))
+    status = pytest.main(
+        instructions["args"], plugins=[*instructions["plugins"], WorkerPlugin(connection, instructions)]
+    )
     send(connection, "ended")
     return status
 

@@ -25,7 +25,7 @@ class WorkerDied(Exception):
 
 
 class WorkerProcess:
-    def __init__(self, folder: Path, environment: dict[str, str], setup: Message) -> None:
+    def __init__(self, folder: Path, environment: dict[str, str], instructions: Message) -> None:
         self.ready = False
         self.collecting: list[str] = []
         """The files that it has begun to collect, in order."""
@@ -44,7 +44,7 @@ class WorkerProcess:
                 start_new_session=True,
             )
         self._stderr = open(self._files / "stderr", "rb", buffering=0)  # noqa: SIM115 - until `_discard`
-        self.send("begin", **setup, folder=str(self._files), controller=os.getpid())
+        self.send("begin", **instructions, folder=str(self._files), controller=os.getpid())
 
     def send(self, event: str, **fields: Any) -> None:
         self._busy = True

@@ -67,9 +67,9 @@ class Workers:
 
     def _start(self) -> WorkerProcess:
         with _real_streams(self._config):
-            return WorkerProcess(self._config.invocation_params.dir, self._environment, self._setup())
+            return WorkerProcess(self._config.invocation_params.dir, self._environment, self._instructions())
 
-    def _setup(self) -> Message:
+    def _instructions(self) -> Message:
         invocation = self._config.invocation_params
         return {
             "args": list(invocation.args),
