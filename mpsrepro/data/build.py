@@ -35,7 +35,7 @@ class Build(Struct, frozen=True, kw_only=True):
 
     @property
     def short_name(self) -> str:
-        """For messages: a wheel's label is its whole path."""
+        """Its name in messages: a wheel's label is its whole path."""
         return self.version if self.origin == "wheel" and self.version else self.label
 
 

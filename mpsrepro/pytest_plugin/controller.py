@@ -10,8 +10,8 @@ import pytest
 from mpsrepro.pytest_plugin import MARKER, Beginning
 from mpsrepro.pytest_plugin.death import Death
 from mpsrepro.pytest_plugin.link import address_of
-from mpsrepro.pytest_plugin.process import WorkerDied
 from mpsrepro.pytest_plugin.remote_test import RemoteTest, record_warning
+from mpsrepro.pytest_plugin.worker_process import WorkerDied
 from mpsrepro.pytest_plugin.workers import Workers
 
 
@@ -98,7 +98,7 @@ class Controller:
 
 
 def _leave_timeouts_to_worker(item: pytest.Item) -> None:
-    """The worker sets the same timers. Ours would count its start-up, and end the whole run."""
+    """Cancel our timers, which would count the worker's start-up and end the run. It sets its own."""
     faulthandler.cancel_dump_traceback_later()
     if cancel := getattr(item.config.hook, "pytest_timeout_cancel_timer", None):
         cancel(item=item)

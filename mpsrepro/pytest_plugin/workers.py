@@ -12,7 +12,7 @@ import pytest
 from mpsrepro.pytest_plugin import Beginning
 from mpsrepro.pytest_plugin.death import Death
 from mpsrepro.pytest_plugin.link import Message
-from mpsrepro.pytest_plugin.process import WorkerDied, WorkerProcess
+from mpsrepro.pytest_plugin.worker_process import WorkerDied, WorkerProcess
 
 _STARTS_TO_TRY = 2
 
@@ -67,9 +67,9 @@ class Workers:
 
     def _start(self) -> WorkerProcess:
         with _real_streams(self._config):
-            return WorkerProcess(self._config.invocation_params.dir, self._environment, self._orders())
+            return WorkerProcess(self._config.invocation_params.dir, self._environment, self._instructions())
 
-    def _orders(self) -> Message:
+    def _instructions(self) -> Message:
         invocation = self._config.invocation_params
         return {
             "args": list(invocation.args),
@@ -94,7 +94,7 @@ class Workers:
 
 @contextmanager
 def _real_streams(config: pytest.Config) -> Iterator[None]:
-    """A worker captures for itself, and needs the terminal for live logs and pdb."""
+    """Suspend capturing: a worker captures for itself, and needs the terminal for live logs and pdb."""
     capture = config.pluginmanager.get_plugin("capturemanager")
     if capture is None:
         yield

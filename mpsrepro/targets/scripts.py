@@ -6,9 +6,8 @@ from pathlib import Path
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.syntax import describe, has_code, syntax_error
 from mpsrepro.data.repro import Repro
-from mpsrepro.targets.files import decode, read_file
+from mpsrepro.targets.files import check_length, decode, read_file
 from mpsrepro.targets.header import read_header
-from mpsrepro.targets.limits import check_length
 
 
 def script_file(path: Path, name: str) -> Repro:
@@ -37,7 +36,7 @@ def module(name: str) -> Repro:
 
 
 def scripts_in(folder: Path) -> list[Path]:
-    """Hidden files, `_helpers.py` and pytest's `conftest.py` are not repros."""
+    """The repros in a folder: not hidden files, `_helpers.py` or pytest's `conftest.py`."""
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:

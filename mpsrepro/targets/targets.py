@@ -13,8 +13,7 @@ from mpsrepro.data.repro import Repro
 from mpsrepro.targets import scripts
 from mpsrepro.targets.catalogue import catalogue, catalogue_paths
 from mpsrepro.targets.command import load_command
-from mpsrepro.targets.files import NOTEBOOK_LIMIT, TEXT_LIMIT, decode, read_file, read_stdin
-from mpsrepro.targets.limits import check_length
+from mpsrepro.targets.files import NOTEBOOK_LIMIT, TEXT_LIMIT, check_length, decode, read_file, read_stdin
 from mpsrepro.targets.sniffing import is_notebook, is_script
 
 STDIN = "<stdin>"
@@ -31,7 +30,7 @@ def load_targets(
     args: Sequence[str] = (),
     offline: bool = False,
 ) -> list[Repro]:
-    """Never empty. With nothing named, `args` is a command, and with no command it is the catalogue."""
+    """At least one repro. With nothing named, `args` is a command; with no command, it is the catalogue."""
     repros = [] if code is None else [scripts.script(code, "-c")]
     repros += [] if module is None else [scripts.module(module)]
     inputs = [found for target in dict.fromkeys(targets) for found in locate(target, offline)]
@@ -49,7 +48,7 @@ def load_targets(
 
 
 def locate(target: str, offline: bool) -> list[Input]:
-    """Raises for a target that does not exist, which is a slip however many there are."""
+    """The inputs that a target names. One that does not exist raises, however many others there are."""
     if target == "-":
         return [(STDIN, load_stdin)]
     if os.path.isdir(target):

@@ -4,6 +4,7 @@ uv is shown what the environment has through stubs: metadata with no files. So i
 lacking, keeps the versions that are there where it can, and has to fit everything to the torch under test.
 """
 
+import logging
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,18 +15,20 @@ from msgspec import Struct
 from packaging.version import Version
 
 from mpsrepro.builds import uv
-from mpsrepro.builds.environment.companions import COMPANIONS, constraints_for
+from mpsrepro.builds.environment.compatibility import COMPANIONS, constraints_for
 from mpsrepro.builds.environment.fingerprint import digest, requirements_fingerprint
 from mpsrepro.builds.environment.interpreter import Interpreter
 from mpsrepro.builds.environment.packages import Package, packages_in, sizes_in
 from mpsrepro.builds.errors import Unresolvable
-from mpsrepro.builds.settings import without_logins
 from mpsrepro.builds.store import entries
-from mpsrepro.builds.store.bytecode import precompile
-from mpsrepro.builds.store.entries import Entry, Manifest
+from mpsrepro.builds.store.entries import Manifest, StoreEntry
+from mpsrepro.builds.store.install import precompile
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.text import loggable, without_logins
 from mpsrepro.data.build import Sources
+
+logger = logging.getLogger(__name__)
 
 _STUB = "mpsrepro-stub"
 _NEVER_BUILT = ("numpy", *COMPANIONS)
@@ -43,8 +46,8 @@ class Overlays(Struct, frozen=True, kw_only=True):
     holds: ExitStack
     work: Work
 
-    def required(self, requirements: Sequence[str], present: Mapping[str, Package]) -> Entry:
-        """These, with the dependencies that are not `present`."""
+    def required(self, requirements: Sequence[str], present: Mapping[str, Package]) -> StoreEntry:
+        """An overlay of these requirements, with the dependencies that are not `present`."""
 
         def fill(site: Path) -> list[str]:
             with self._fitted_to(present, site) as install:
@@ -53,8 +56,8 @@ class Overlays(Struct, frozen=True, kw_only=True):
 
         return self._obtain(requirements, self._circumstances(requirements, present), fill)
 
-    def if_available(self, requirements: Sequence[str], present: Mapping[str, Package]) -> Entry:
-        """As many of these as can be had. A repro that needs one of the others is a `skip`."""
+    def if_available(self, requirements: Sequence[str], present: Mapping[str, Package]) -> StoreEntry:
+        """An overlay of as many of these as can be had. A repro that needs another is a `skip`."""
 
         def fill(site: Path) -> list[str]:
             with self._fitted_to(present, site) as install:
@@ -62,7 +65,7 @@ class Overlays(Struct, frozen=True, kw_only=True):
 
         return self._obtain(requirements, ("optional", self._circumstances(requirements, present)), fill)
 
-    def copies(self, packages: Sequence[Package]) -> Entry:
+    def copies(self, packages: Sequence[Package]) -> StoreEntry:
         """The same versions for this Python, where the index has a wheel of them."""
         pins = sorted(map(repr, packages))
 
@@ -93,7 +96,7 @@ class Overlays(Struct, frozen=True, kw_only=True):
         for stub in list(site.glob(f"*.dist-info/{_STUB}")):
             shutil.rmtree(stub.parent)
 
-    def _obtain(self, names: Sequence[str], what: object, fill: Callable[[Path], list[str]]) -> Entry:
+    def _obtain(self, names: Sequence[str], what: object, fill: Callable[[Path], list[str]]) -> StoreEntry:
         key = f"packages-{digest(what, self.python.abi)}"
         first = without_logins(names[0])
         title = f"{first} and {len(names) - 1} more" if names[1:] else first
@@ -119,16 +122,18 @@ def _try_each(names: Sequence[str], install: _Install) -> list[str]:
     try:
         if names:
             install(names)
-    except Unresolvable:
+    except Unresolvable as error:
+        logger.debug("cannot resolve %s: %s", loggable(", ".join(names)), loggable(error))
         half = len(names) // 2
         return _try_each(names[:half], install) + _try_each(names[half:], install) if half else list(names)
-    except BuildUnavailable:
+    except BuildUnavailable as error:
+        logger.debug("going on without %s: %s", loggable(", ".join(names)), loggable(error))
         return list(names)
     return []
 
 
 def _of_its_extras(package: Package) -> list[str]:
-    """An environment that works is not repaired because its pins disagree."""
+    """The requirements of its extras alone, so that a working environment is not repaired for its pins."""
     return [text for text in package.requirements if "extra" in text.partition(";")[2]]
 
 

@@ -1,5 +1,6 @@
 """Choose a wheel together with an interpreter that can run it. No one Python spans all MPS releases."""
 
+import logging
 import os
 import shutil
 import sys
@@ -17,6 +18,8 @@ from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable, InputError
 from mpsrepro.data.build import Sources
 
+logger = logging.getLogger(__name__)
+
 OLDEST_MINOR, NEWEST_MINOR = 8, 30
 
 
@@ -25,7 +28,7 @@ class _Listed(msgspec.Struct):
 
 
 def choose(wheels: Sequence[Wheel], sources: Sources, work: Work) -> tuple[Wheel, Interpreter]:
-    """The user's own Python if it will do, so that only torch varies."""
+    """A wheel and an interpreter for it: the user's own if it will do, so that only torch varies."""
     users = inspect(users_python(sources))
     best_first = sorted(wheels, key=Wheel.rank, reverse=True)
     if wheel := _wheel_for(users.abi, best_first):
@@ -61,9 +64,11 @@ def _wheel_for(abi: str, wheels: Sequence[Wheel]) -> Wheel | None:
 
 def _installed(minor: int, work: Work) -> Interpreter | None:
     for python in _candidates(minor, work):
-        with suppress(InputError):  # pyenv has a shim on PATH for each version, which works for few.
+        try:
             if (found := inspect(python)).abi == f"cp3{minor}":
                 return found
+        except InputError as error:  # pyenv has a shim on PATH for each version, which works for few.
+            logger.debug("passing over a Python: %s", error)
     return None
 
 
@@ -81,7 +86,7 @@ def _candidates(minor: int, work: Work) -> Iterator[str]:
 
 
 def _downloaded(minor: int, sources: Sources, work: Work) -> Interpreter | None:
-    """`uv venv`, unlike `uv python install`, downloads only if the user's settings allow it."""
+    """Have uv download a Python. `uv venv`, unlike `uv python install`, heeds settings that forbid it."""
     if sources.offline or sources.index_url or sources.nightly_url:
         return None
     reach = {name: value for name, value in uv_environment(sources).items() if not name.startswith("UV_")}

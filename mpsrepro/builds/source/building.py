@@ -1,11 +1,12 @@
 """Turn a commit into a wheel."""
 
+import logging
 import os
 import re
 import time
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import Timeout
@@ -20,27 +21,30 @@ from mpsrepro.builds.source.toolchain import Toolchain
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.common.progress import Activity
+from mpsrepro.common.text import loggable
 from mpsrepro.data.build import Build, Sources
+
+logger = logging.getLogger(__name__)
 
 _GIT_VERSION = re.compile(rb"git_version\b[^=\n]*= *['\"]([0-9a-f]{40})")
 
 
 def build_wheel(build: Build, sources: Sources, folder: Path, work: Work) -> Path:
-    """Leaves one wheel in the empty `folder`, or raises `BuildUnavailable`."""
+    """Build the commit into one wheel in the empty `folder`, or raise `BuildUnavailable`."""
     assert build.commit
     try:
         repository, records = Repository(sources, work.progress), Records(sources)
         with work.step(build.label, f"checking out {build.label}"), _our_turn(repository, build, work):
             check_out(repository, build.commit)
             steps = Steps(repository.git.folder, records.new_log(build.commit), build.label, work)
-            return _Job(repository, build.commit, sources, folder, steps).run(records)
+            return _CommitBuild(repository, build.commit, sources, folder, steps).run(records)
     except (BuildUnavailable, RepositoryError, OSError) as error:
         raise BuildUnavailable(f"it did not build: {error}") from error
 
 
 @contextmanager
 def _our_turn(repository: Repository, build: Build, work: Work) -> Iterator[None]:
-    """There is one checkout, and a build takes every core anyway."""
+    """Wait for other builds to end: there is one checkout, and a build takes every core anyway."""
     turn = lock(repository.folder, "build")
     while not turn.is_locked:
         work.check()
@@ -54,7 +58,7 @@ def _our_turn(repository: Repository, build: Build, work: Work) -> Iterator[None
         turn.release()
 
 
-class _Job:
+class _CommitBuild:
     """One build of the commit that is checked out."""
 
     def __init__(
@@ -80,7 +84,7 @@ class _Job:
 
     def _by_command(self, command: str) -> Path:
         environment = os.environ | {"MPSREPRO_WHEEL_DIR": str(self._folder), "PWD": str(self._steps.checkout)}
-        self._steps.run("the build command", ["/bin/sh", "-c", command], environment)
+        self._steps.run("the build command", ["/bin/sh", "-c", command], environment, is_private=True)
         return self._the_wheel()
 
     def _by_recipe(self) -> Path:
@@ -92,9 +96,10 @@ class _Job:
         wheel = None
         if (checkout / "build").exists():
             time.sleep(1)  # CMake's install takes a file that is less than a second newer for the same one
-            with suppress(StepFailed):  # what another commit generated may be all that is wrong
+            try:
                 wheel = self._build(toolchain)
-            if not wheel:
+            except StepFailed as error:  # what another commit generated may be all that is wrong
+                logger.debug("building again from a clean checkout: %s", loggable(error))
                 clean(self._repository)
         wheel = wheel or self._build(toolchain)
         toolchain.check_devices(wheel)

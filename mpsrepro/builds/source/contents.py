@@ -17,7 +17,7 @@ _FILE_HEADER = re.compile(r'^diff --git "?a/.* "?b/(.*?)"?\n', re.MULTILINE)
 _HUNK_HEADER = re.compile(r"^@@ [^@]*@@ ?(.*)\n", re.MULTILINE)
 
 
-class Change(Struct, frozen=True):
+class FileChange(Struct, frozen=True):
     path: str
     blobs: tuple[str, ...]
     """The file before and after, where it exists. A submodule has none."""
@@ -32,7 +32,7 @@ class Hunk(Struct, frozen=True):
 
 
 def fetch_trees(repository: Repository, commits: Iterable[str]) -> None:
-    """Comes before the other functions here, for every commit that they will look at."""
+    """Fetch these commits' trees. Call it before the other functions here look at a commit."""
     repository.fetch_objects(
         repository.git("rev-list", "--no-walk", "--format=%T", "--stdin", lines=commits).splitlines()[1::2]
     )
@@ -65,10 +65,10 @@ def read_blobs(repository: Repository, blobs: Collection[str]) -> dict[str, str]
 
 def changes(
     repository: Repository, commits: Iterable[Commit], only: Sequence[str] = ()
-) -> dict[str, list[Change]]:
-    """By commit, against its first parent. Needs no file's content."""
+) -> dict[str, list[FileChange]]:
+    """The files that each commit changed against its first parent. Needs no file's content."""
     fields = iter(repository.git(*_DIFF, "-z", "--", *only, lines=_pairs(commits)).split("\0"))
-    found: dict[str, list[Change]] = {}
+    found: dict[str, list[FileChange]] = {}
     for field in filter(None, fields):
         if not field.startswith(":"):
             current = found[field] = []
@@ -76,13 +76,15 @@ def changes(
         old_mode, new_mode, old, new, _ = field[1:].split()
         sides = ((old_mode, old), (new_mode, new))
         current.append(
-            Change(next(fields), tuple(blob for mode, blob in sides if mode not in (_SUBMODULE, "000000")))
+            FileChange(
+                next(fields), tuple(blob for mode, blob in sides if mode not in (_SUBMODULE, "000000"))
+            )
         )
     return found
 
 
 def hunks(repository: Repository, commits: Collection[Commit], only: Sequence[str]) -> dict[str, list[Hunk]]:
-    """By commit, for the paths that match the pathspecs."""
+    """The hunks of each commit's diff, in the paths that match the pathspecs."""
     changed = changes(repository, commits, only).values()
     repository.fetch_objects(blob for files in changed for change in files for blob in change.blobs)
     patch = ("--unified=0", "--ignore-space-change", "--", *only)

@@ -1,6 +1,7 @@
 """What is kept for each repository: where it lies, and how each build from it went."""
 
 import hashlib
+import logging
 import os
 import re
 import shutil
@@ -9,10 +10,12 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from mpsrepro.builds.source.switches import switches
+from mpsrepro.builds.source.recipes import switches
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.home import home_folder
 from mpsrepro.data.build import Sources
+
+logger = logging.getLogger(__name__)
 
 PYTORCH = "https://github.com/pytorch/pytorch"
 _FORMAT = 1
@@ -40,14 +43,15 @@ def source_folders() -> list[Path]:
 
 
 def lock(folder: Path, purpose: str) -> FileLock:
-    """Lies beside the folder, so that it outlives a removal."""
+    """A lock on the folder. It lies beside the folder, so that it outlives a removal."""
     return FileLock(folder.with_name(f"{folder.name}.{purpose}.lock"))
 
 
 def remove_source_folder(folder: Path) -> bool:
-    """False when another command is fetching or building there."""
+    """Remove a checkout and its logs. False when another command is fetching or building there."""
     try:
         with lock(folder, "build").acquire(timeout=0), lock(folder, "fetch").acquire(timeout=0):
+            logger.info("removing %s", folder)
             shutil.rmtree(folder)
     except Timeout:
         return False
@@ -55,7 +59,7 @@ def remove_source_folder(folder: Path) -> bool:
 
 
 def recipe_key(sources: Sources) -> str:
-    """Differs whenever one commit would be built in another way."""
+    """A digest that differs whenever one commit would be built in another way."""
     return _digest(sources.build_command or ascii(sorted(switches(sources).items())))
 
 
@@ -63,7 +67,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
-class Attempt(msgspec.Struct, frozen=True, kw_only=True):
+class BuildRecord(msgspec.Struct, frozen=True, kw_only=True):
     """One build that ran to its end."""
 
     format: int
@@ -88,20 +92,22 @@ class Records:
 
     def note(self, commit: str, seconds: float, failure: str | None) -> None:
         partial = self._folder / f"{commit}-{self._key}.partial"
-        partial.write_bytes(msgspec.json.encode(Attempt(format=_FORMAT, seconds=seconds, failure=failure)))
+        partial.write_bytes(
+            msgspec.json.encode(BuildRecord(format=_FORMAT, seconds=seconds, failure=failure))
+        )
         partial.replace(partial.with_suffix(".json"))
 
-    def attempts(self) -> dict[str, Attempt]:
-        """By commit."""
+    def attempts(self) -> dict[str, BuildRecord]:
+        """The record of each commit that was built, or that failed to build."""
         paths = self._folder.glob(f"*-{self._key}.json")
-        return {path.name.partition("-")[0]: _read_attempt(path) for path in paths}
+        return {path.name.partition("-")[0]: _read_record(path) for path in paths}
 
 
-def _read_attempt(path: Path) -> Attempt:
+def _read_record(path: Path) -> BuildRecord:
     try:
         fields = msgspec.json.decode(path.read_bytes(), type=dict)
         if fields.get("format", _FORMAT) != _FORMAT:
             raise InputError(f"the build record {path} is from a newer mpsrepro: upgrade, or delete it")
-        return msgspec.convert(fields, Attempt)
+        return msgspec.convert(fields, BuildRecord)
     except msgspec.DecodeError as error:
         raise InputError(f"the build record {path} is damaged ({error}): delete it") from error

@@ -1,5 +1,6 @@
 """Carry out a recipe, with its tools in an environment of our own."""
 
+import logging
 import os
 import shutil
 import tempfile
@@ -9,12 +10,13 @@ import msgspec
 
 from mpsrepro.builds.environment.pythons import python_among
 from mpsrepro.builds.settings import as_url
-from mpsrepro.builds.source.recipes import Recipe, cmake_settings
+from mpsrepro.builds.source.recipes import Recipe, cmake_settings, devices, switches
 from mpsrepro.builds.source.steps import StepFailed, Steps
-from mpsrepro.builds.source.switches import devices, switches
 from mpsrepro.builds.uv import uv_command, uv_environment
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.data.build import Sources
+
+logger = logging.getLogger(__name__)
 
 # These would give the wheel a release's version, or the build someone else's packages.
 _MISLEADING = ("PYTORCH_BUILD_VERSION", "PYTORCH_BUILD_NUMBER", "PYTHONPATH", "PYTHONHOME", "CONDA_PREFIX")
@@ -34,9 +36,10 @@ class Toolchain:
         self._switches = switches(sources)
 
     def prepare(self) -> None:
-        """Keeps the last build's tools where they are the same, since new ones would rebuild everything."""
+        """Install the tools. The last build's are kept if the same: new ones would rebuild everything."""
         stamp, wanted = self._folder / "made-for.json", msgspec.json.encode([self._recipe, self._switches])
         if stamp.exists() and stamp.read_bytes() == wanted and os.path.exists(self._python):
+            logger.info("reusing the build tools in %s", self._folder)
             return
         shutil.rmtree(self._folder, ignore_errors=True)
         (self._steps.checkout / "build" / "CMakeCache.txt").unlink(missing_ok=True)  # switches stick in it
@@ -59,7 +62,7 @@ class Toolchain:
         self._steps.run("the build", command, self._environment())
 
     def check_devices(self, wheel: Path) -> None:
-        """PyTorch's build leaves a device out, without failing, when it cannot find its SDK."""
+        """Raise if the wheel lacks a device, which PyTorch's build leaves out when it finds no SDK."""
         for device in devices(self._switches):
             with tempfile.TemporaryDirectory(dir=self._folder) as target:
                 self._install("installing the wheel", "--target", target, str(wheel))
@@ -82,7 +85,7 @@ class Toolchain:
             raise BuildUnavailable(str(error)) from error
 
     def _uv_environment(self) -> dict[str, str]:
-        """An index of torch wheels seldom has the tools, so the user's usual one stands behind it."""
+        """uv's variables, with the user's usual index behind that of torch, which seldom has the tools."""
         environment = uv_environment(msgspec.structs.replace(self._sources, index_url=None, channel=None))
         if self._sources.index_url:
             environment["UV_INDEX"] = (

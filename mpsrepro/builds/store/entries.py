@@ -6,6 +6,7 @@ user shares and that removal needs alone.
 """
 
 import fcntl
+import logging
 import os
 import shutil
 import tempfile
@@ -19,7 +20,10 @@ import msgspec
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.common.home import home_folder
+from mpsrepro.common.text import loggable
 from mpsrepro.data.build import Build
+
+logger = logging.getLogger(__name__)
 
 FORMAT = 1
 _MANIFEST = "entry.json"
@@ -41,7 +45,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Bytes of each package, by the inode of one of its files: entries share packages through hard links."""
 
 
-class Entry(msgspec.Struct, frozen=True):
+class StoreEntry(msgspec.Struct, frozen=True):
     key: str
     manifest: Manifest
 
@@ -62,42 +66,54 @@ class Entry(msgspec.Struct, frozen=True):
             return 0
 
 
-def entries() -> list[Entry]:
-    """The sound ones."""
-    return [entry for key in keys() if (entry := _sound(key))]
+def usable() -> list[StoreEntry]:
+    """Every entry that is neither damaged nor from a newer mpsrepro."""
+    return [entry for key in keys() if (entry := _if_usable(key))]
 
 
 def keys() -> list[str]:
     return sorted(folder.name for folder in home_folder("store", "entries").iterdir() if folder.is_dir())
 
 
-def hold(key: str, holds: ExitStack, work: Work) -> Entry | None:
+def hold(key: str, holds: ExitStack, work: Work) -> StoreEntry | None:
     """The entry, if it exists, kept from removal until `holds` closes."""
     holds.enter_context(_waiting_for(f"{key}.use", fcntl.LOCK_SH, work))
     entry = _read(key)
     if entry:
-        with suppress(OSError):
+        try:
             os.utime(entry.folder / _MANIFEST)
+        except OSError as error:
+            logger.debug("cannot mark %s as used: %s", key, error)
     return entry
 
 
-def obtain(key: str, make: Callable[[Path], Manifest], holds: ExitStack, work: Work) -> Entry:
-    """Hold the entry, which `make` fills if no one has."""
+def reuse(key: str, holds: ExitStack, work: Work) -> StoreEntry | None:
+    """Hold the entry in place of making it, if it exists, and log that."""
     if entry := hold(key, holds, work):
+        logger.info("reusing %s", _describe(entry))
+    return entry
+
+
+def obtain(key: str, make: Callable[[Path], Manifest], holds: ExitStack, work: Work) -> StoreEntry:
+    """Hold the entry, which `make` fills if no one has."""
+    if entry := reuse(key, holds, work):
         return entry
     with _waiting_for(f"{key}.make", fcntl.LOCK_EX, work):
         if entry := _read(key):
+            logger.info("reusing %s, which another command has just stored", _describe(entry))
             return entry
         with scratch(key) as folder:
             manifest = make(folder)
             (folder / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
             folder.rename(folder_of(key))
-        return Entry(key, manifest)
+        entry = StoreEntry(key, manifest)
+        logger.info("stored %s", _describe(entry))
+        return entry
 
 
 @contextmanager
 def scratch(key: str) -> Iterator[Path]:
-    """For whoever is making that entry. Each has a new name, since a killed command's uv may live on."""
+    """A temporary folder for making an entry. Each has a new name, as a killed command's uv may live on."""
     folder = Path(tempfile.mkdtemp(prefix=f"{key}.", dir=home_folder("store", "partial")))
     try:
         yield folder
@@ -111,9 +127,10 @@ def is_in_use(key: str) -> bool:
 
 
 def remove(key: str) -> bool:
-    """False if it is in use."""
+    """Remove the entry. False if it is in use."""
     with _lock(f"{key}.use", fcntl.LOCK_EX) as is_free:
         if is_free:
+            logger.info("removing %s from the store", key)
             # Renaming needs no free space, and the entry is gone at once even if we are killed.
             doomed = home_folder("store", "partial") / f"{key}.removed-{os.getpid()}"
             with suppress(FileNotFoundError):
@@ -123,10 +140,11 @@ def remove(key: str) -> bool:
 
 
 def remove_leftovers() -> None:
-    """What killed commands were making or removing."""
+    """Remove what killed commands were making or removing."""
     for folder in home_folder("store", "partial").iterdir():
         with _lock(f"{folder.name.partition('.')[0]}.make", fcntl.LOCK_EX) as is_abandoned:
             if is_abandoned:
+                logger.info("removing the unfinished %s", folder)
                 shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -134,7 +152,7 @@ class _Format(msgspec.Struct):
     format: int
 
 
-def _read(key: str) -> Entry | None:
+def _read(key: str) -> StoreEntry | None:
     folder = folder_of(key)
     advice = f"remove it with `mpsrepro cache remove {key}`"
     if not folder.exists():
@@ -143,16 +161,21 @@ def _read(key: str) -> Entry | None:
         text = (folder / _MANIFEST).read_bytes()
         if msgspec.json.decode(text, type=_Format).format > FORMAT:
             raise BuildUnavailable(f"{folder} was made by a newer mpsrepro; upgrade, or {advice}")
-        return Entry(key, msgspec.json.decode(text, type=Manifest))
+        return StoreEntry(key, msgspec.json.decode(text, type=Manifest))
     except (OSError, ValueError) as error:
         raise BuildUnavailable(f"{folder} is damaged; {advice}") from error
 
 
-def _sound(key: str) -> Entry | None:
+def _if_usable(key: str) -> StoreEntry | None:
     try:
         return _read(key)
-    except BuildUnavailable:
+    except BuildUnavailable as error:
+        logger.debug("passing over an entry: %s", error)
         return None
+
+
+def _describe(entry: StoreEntry) -> str:
+    return f"{loggable(entry.manifest.title)} ({entry.key})"
 
 
 def folder_of(key: str) -> Path:

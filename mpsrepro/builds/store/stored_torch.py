@@ -1,5 +1,6 @@
 """One entry in the store for each wheel of torch: found there, or fetched and installed."""
 
+import logging
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,23 +11,27 @@ from mpsrepro.builds.environment.pythons import choose
 from mpsrepro.builds.index.client import nightlies_index, releases_index
 from mpsrepro.builds.index.download import fetch
 from mpsrepro.builds.index.listing import wheels_of
-from mpsrepro.builds.spec import short_name
 from mpsrepro.builds.store import entries
-from mpsrepro.builds.store.entries import Entry, Manifest
-from mpsrepro.builds.store.unpack import unpack
+from mpsrepro.builds.store.entries import Manifest, StoreEntry
+from mpsrepro.builds.store.install import unpack
 from mpsrepro.builds.wheels import Wheel, wheel_at
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable, InputError
 from mpsrepro.common.progress import Activity
+from mpsrepro.common.text import loggable
+from mpsrepro.common.versions import public_version
 from mpsrepro.data.build import Build, Origin, Sources
+
+logger = logging.getLogger(__name__)
 
 
 def source_of(build: Build, sources: Sources) -> str:
-    """With a version, this says which files a build is. Two indexes may have different wheels of one name."""
+    """Where a build comes from. With a version that tells its files, which two indexes may not share."""
     if build.origin == "wheel":
         try:
             return wheel_fingerprint(Path(build.location or ""))
-        except OSError:
+        except OSError as error:
+            logger.debug("cannot read the wheel: %s", error)
             return f"missing {build.location}"
     if build.origin == "source":
         from mpsrepro.builds.source.records import recipe_key
@@ -42,32 +47,33 @@ def stored_builds(origin: Origin, sources: Sources) -> list[Build]:
     return [entry.manifest.build for entry in _from_index(origin, sources) if entry.manifest.build]
 
 
-def stored_entries(build: Build, sources: Sources) -> list[Entry]:
-    """One for each Python that the build was fetched for."""
+def stored_entries(build: Build, sources: Sources) -> list[StoreEntry]:
+    """The build's entries: one for each Python that it was fetched for."""
     if build.origin in ("release", "nightly"):
-        candidates = _from_index(build.origin, sources)
-        return [e for e in candidates if e.manifest.build and _public(e.manifest.build) == _public(build)]
+        return [entry for entry in _from_index(build.origin, sources) if _is_same_version(entry, build)]
     source = source_of(build, sources)
-    return [entry for entry in entries.entries() if entry.manifest.source == source]
+    return [entry for entry in entries.usable() if entry.manifest.source == source]
 
 
-def wheel_of(entry: Entry) -> Wheel:
-    """Its URL is the entry's key, since nothing is left to fetch."""
+def wheel_of(entry: StoreEntry) -> Wheel:
+    """The wheel that an entry was made from. Its URL is the entry's key, since nothing is left to fetch."""
     return Wheel(filename=entry.manifest.wheel or "", url=entry.key)
 
 
-def obtain_torch(build: Build, sources: Sources, holds: ExitStack, work: Work) -> tuple[Entry, Interpreter]:
+def obtain_torch(
+    build: Build, sources: Sources, holds: ExitStack, work: Work
+) -> tuple[StoreEntry, Interpreter]:
     entry = _stored(build, sources, holds, work) or _fetched(build, sources, holds, work)
     return entry, choose([wheel_of(entry)], sources, work)[1]
 
 
-def _stored(build: Build, sources: Sources, holds: ExitStack, work: Work) -> Entry | None:
-    """One for another Python than the user's will do only if the index offers nothing better."""
+def _stored(build: Build, sources: Sources, holds: ExitStack, work: Work) -> StoreEntry | None:
+    """Hold the build's entry. One for another Python than the user's does only if no better is offered."""
     wheels = list(map(wheel_of, stored_entries(build, sources)))
     abi = inspect(users_python(sources)).abi
     if not wheels or (not any(wheel.runs_on(abi) for wheel in wheels) and _is_offered(build, abi, sources)):
         return None
-    return entries.hold(choose(wheels, sources, work)[0].url, holds, work)
+    return entries.reuse(choose(wheels, sources, work)[0].url, holds, work)
 
 
 def _is_offered(build: Build, abi: str, sources: Sources) -> bool:
@@ -75,7 +81,8 @@ def _is_offered(build: Build, abi: str, sources: Sources) -> bool:
         return False
     try:
         return any(wheel.runs_on(abi) for wheel in _offered(build, sources))
-    except (InputError, BuildUnavailable):
+    except (InputError, BuildUnavailable) as error:
+        logger.debug("cannot look for a %s wheel of %s: %s", abi, build.short_name, loggable(error))
         return False
 
 
@@ -87,14 +94,14 @@ def _offered(build: Build, sources: Sources) -> list[Wheel]:
     raise BuildUnavailable(f"{_index_name(build.origin, sources)} has no wheel of it for this machine")
 
 
-def _fetched(build: Build, sources: Sources, holds: ExitStack, work: Work) -> Entry:
+def _fetched(build: Build, sources: Sources, holds: ExitStack, work: Work) -> StoreEntry:
     source = source_of(build, sources)
     offer = None if build.origin == "source" else choose(_offered(build, sources), sources, work)[0]
     key = f"torch-{digest(source, offer and offer.filename)}"
 
     def make(folder: Path) -> Manifest:
         entries.remove_leftovers()
-        with work.step(key, f"getting torch {short_name(build)}"), entries.scratch(key) as scratch:
+        with work.step(key, f"getting torch {build.short_name}"), entries.scratch(key) as scratch:
             wheel = (
                 fetch(offer, scratch, sources, work, key) if offer else _built(build, scratch, sources, work)
             )
@@ -113,11 +120,11 @@ def _built(build: Build, folder: Path, sources: Sources, work: Work) -> Path:
     return build_wheel(build, sources, folder, work)
 
 
-def _from_index(origin: Origin, sources: Sources) -> list[Entry]:
-    """Offline, and with no index named, it does not matter which one a build came from."""
+def _from_index(origin: Origin, sources: Sources) -> list[StoreEntry]:
+    """The entries from that origin's index. Offline, and with no index named, any index will do."""
     named = sources.channel or (sources.nightly_url if origin == "nightly" else sources.index_url)
     of_kind = [
-        entry for entry in entries.entries() if entry.manifest.build and entry.manifest.build.origin == origin
+        entry for entry in entries.usable() if entry.manifest.build and entry.manifest.build.origin == origin
     ]
     index = _index_name(origin, sources)
     own = [entry for entry in of_kind if entry.manifest.source == index]
@@ -131,5 +138,6 @@ def _index_name(origin: Origin, sources: Sources) -> str:
     return (nightlies_index(sources) if origin == "nightly" else releases_index(sources)).name
 
 
-def _public(build: Build) -> str:
-    return (build.version or "").partition("+")[0]
+def _is_same_version(entry: StoreEntry, build: Build) -> bool:
+    stored = entry.manifest.build
+    return stored is not None and public_version(stored.version) == public_version(build.version)

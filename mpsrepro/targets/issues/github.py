@@ -1,5 +1,6 @@
 """Fetch an issue's thread, or one comment, through GitHub's REST API."""
 
+import logging
 import os
 import re
 from datetime import datetime
@@ -10,8 +11,11 @@ import msgspec
 import requests
 
 from mpsrepro.common.errors import InputError
+from mpsrepro.common.text import loggable
 from mpsrepro.data.repro import Repro
 from mpsrepro.targets.issues.thread import Post, report_repros
+
+logger = logging.getLogger(__name__)
 
 ISSUE_URL = re.compile(
     r"(?P<site>https?://(?:www\.)?(?P<host>[^/:@]+)(?::\d+)?)/(?P<repo>\w[\w.-]*/(?!\.\.?/)[\w.-]+)"
@@ -24,7 +28,7 @@ TIMEOUT_SECONDS = 30
 T = TypeVar("T")
 
 
-class Entry(msgspec.Struct):
+class GitHubPost(msgspec.Struct):
     """An issue or a comment."""
 
     id: int = 0
@@ -46,26 +50,26 @@ def issue_repros(url: str) -> list[Repro]:
         raise InputError(f"{host} is not GitHub: for GitHub Enterprise, set GITHUB_API_URL")
     name, page = f"{link['repo']}#{link['number']}", f"{link['site']}/{link['repo']}/issues/{link['number']}"
     issues = f"{api}/repos/{link['repo']}/issues"
-    issue = decoded(get(f"{issues}/{link['number']}", name), Entry)
+    issue = decoded(get(f"{issues}/{link['number']}", name), GitHubPost)
     comments = all_comments(f"{issues}/{link['number']}/comments?per_page=100", name)
 
-    def post(comment: Entry) -> Post:
+    def post(comment: GitHubPost) -> Post:
         anchor = f"issuecomment-{comment.id}"
         return Post(f"{name}/{anchor}", comment.text, f"{page}#{anchor}", issue.title)
 
     opening = Post(name, issue.text, page, issue.title)
     if not link["comment"]:
         return report_repros([opening, *map(post, comments)])
-    wanted = decoded(get(f"{issues}/comments/{link['comment']}", f"that comment on {name}"), Entry)
+    wanted = decoded(get(f"{issues}/comments/{link['comment']}", f"that comment on {name}"), GitHubPost)
     return report_repros([post(wanted)], [opening, *(post(c) for c in comments if c.id < wanted.id)])
 
 
-def all_comments(url: str, name: str) -> list[Entry]:
-    comments: list[Entry] = []
+def all_comments(url: str, name: str) -> list[GitHubPost]:
+    comments: list[GitHubPost] = []
     origin = "{0.scheme}://{0.netloc}/".format(urlsplit(url))
     for _ in range(PAGE_LIMIT):
         response = get(url, f"the comments on {name}")
-        comments += decoded(response, list[Entry])
+        comments += decoded(response, list[GitHubPost])
         if "next" not in response.links:
             return comments
         url = response.links["next"]["url"]
@@ -75,13 +79,14 @@ def all_comments(url: str, name: str) -> list[Entry]:
 
 
 def get(url: str, what: str) -> requests.Response:
-    """On a redirect to another host or port, requests drops the token."""
+    """A successful response. On a redirect to another host or port, requests drops the token."""
     headers = {"Accept": "application/vnd.github+json", "User-Agent": "mpsrepro"}
     try:
         response = requests.get(url, headers=headers, auth=with_token, timeout=TIMEOUT_SECONDS)
     except (requests.RequestException, ValueError) as error:
         cause = type(error).__name__
         raise InputError(f"cannot reach {url} ({cause}): save the report as a file, and give that") from error
+    logger.info("GET %s: %d", loggable(url), response.status_code)
     if not response.ok:
         raise InputError(refusal(response, what))
     return response

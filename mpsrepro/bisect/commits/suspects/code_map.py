@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from mpsrepro.bisect.commits.suspects.clues import Clues
 from mpsrepro.bisect.commits.suspects.paths import place_of
-from mpsrepro.bisect.commits.suspects.words import IDENTIFIER, bare, words
+from mpsrepro.bisect.commits.suspects.terms import IDENTIFIER, bare, words
 
 SCHEMA_FILE = "native_functions.yaml"
 CODE_SUFFIXES = (".mm", ".metal", ".h", ".cpp", ".cu", ".cuh", ".py")
@@ -41,7 +41,7 @@ class Definition(Struct, frozen=True):
 
 
 def defined_by(line: str) -> list[str]:
-    """A macro, as in `TORCH_IMPL_FUNC(cumsum_out_mps)`, defines what it is given."""
+    """The names that a line defines. A macro, as in `TORCH_IMPL_FUNC(cumsum_out)`, defines its arguments."""
     if not (match := _SIGNATURE.match(line)):
         return []
     if match[1].isupper() and not line.startswith("#"):
