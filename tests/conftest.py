@@ -5,14 +5,45 @@ import textwrap
 import pytest
 from hypothesis import settings
 
+from mpsrepro.trial.runner import LocalRunner
 from tests.standin_mps.standin import make_env
 from tests.support.commands import CommandLine
+from tests.support.faulty_build import FAULTS, FaultyBuild
+from tests.support.pytorch_repo import pytorch_like
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 # A background job ignores Ctrl-C, and would pass that on to the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+# A test that has one of these fixtures, or is marked `slow`, starts real processes.
+SLOW_FIXTURES = {"cli", "module_cli", "standin", "torch_repo"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.isdisjoint(item.fixturenames) and not any(item.iter_markers("slow")):
+            is_left_out = any(mark.name in ("real_mps", "real_releases") for mark in item.iter_markers())
+            item.add_marker("slow" if is_left_out else "fast")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _away_from_the_developers_store(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MPSREPRO_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("UV_PYTHON_DOWNLOADS", "never")
+        yield
+
+
+@pytest.fixture
+def home(tmp_path_factory, monkeypatch):
+    """An empty store and journal, for a test that calls the package in its own process."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("MPSREPRO_HOME", str(folder))
+    return folder
 
 
 @pytest.fixture
@@ -49,3 +80,19 @@ def standin(tmp_path_factory):
         return make_env(tmp_path_factory.mktemp("standin"), [str(fault) for fault in faults])
 
     return interpreter
+
+
+@pytest.fixture(scope="session")
+def torch_repo(tmp_path_factory):
+    return pytorch_like(tmp_path_factory.mktemp("upstream"))
+
+
+@pytest.fixture(scope="module")
+def _module_runner():
+    with LocalRunner(jobs=2) as runner:
+        yield runner
+
+
+@pytest.fixture
+def faulty_build(_module_runner, standin, home):
+    return FaultyBuild(_module_runner, standin(*FAULTS))

@@ -16,6 +16,7 @@ from mpsrepro.bisect.stages import Stages
 from mpsrepro.builds.errors import IndexUnreachable
 from mpsrepro.builds.index import listing
 from mpsrepro.builds.index.series import previous_series
+from mpsrepro.common.versions import day_of
 from mpsrepro.data.build import Build
 
 
@@ -40,13 +41,6 @@ def follow_into_nightlies(stages: Stages, edge: Edge) -> Edge:
         return _standing(edge, low, high, f"The nightlies were not searched: {error}")
     except NoChange as error:
         return _standing(edge, low, high, f"The nightlies do not narrow it: {error}.")
-
-
-def day_of(version: Version) -> date | None:
-    try:
-        return date.fromisoformat(str(version.dev))
-    except ValueError:
-        return None
 
 
 def _narrow(stages: Stages, edge: Edge, low: Version, high: Version) -> Edge:

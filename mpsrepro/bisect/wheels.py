@@ -11,11 +11,10 @@ from typing import TypeVar
 from packaging.version import InvalidVersion, Version
 
 from mpsrepro.bisect.commits.stage import is_older
-from mpsrepro.bisect.nightlies import day_of
 from mpsrepro.builds.index.listing import wheels_in
 from mpsrepro.builds.spec import resolve_build
 from mpsrepro.common.errors import InputError
-from mpsrepro.common.versions import public_version
+from mpsrepro.common.versions import day_of, public_version
 from mpsrepro.data.build import Build, Sources
 
 Name = TypeVar("Name", str, Version)

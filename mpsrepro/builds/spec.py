@@ -34,10 +34,6 @@ def resolve_build(spec: str | None, sources: Sources) -> Build:
     return _from_index(name, sources) or _from_path(spec)
 
 
-def short_name(build: Build) -> str:
-    return build.short_name
-
-
 def _from_index(name: str, sources: Sources) -> Build | None:
     release, nightly = _RELEASE.fullmatch(name), _NIGHTLY.fullmatch(name)
     if not (release or nightly or _DATE.fullmatch(name) or name in ("latest", "nightly")):

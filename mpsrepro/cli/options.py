@@ -7,7 +7,6 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-
 Command = Callable[..., Any]
 
 AFTER_DASHES = "mpsrepro.after_dashes"

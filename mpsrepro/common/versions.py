@@ -1,5 +1,7 @@
 """Versions of torch."""
 
+from datetime import date
+
 from packaging.version import InvalidVersion, Version
 
 FIRST_WITH_NUMPY_2 = Version("2.3.0.dev0")
@@ -10,4 +12,12 @@ def public_version(text: str | None) -> Version | None:
     try:
         return Version(Version(text or "").public)
     except InvalidVersion:
+        return None
+
+
+def day_of(version: Version) -> date | None:
+    """A nightly's day. None for any other version."""
+    try:
+        return date.fromisoformat(str(version.dev))
+    except ValueError:
         return None

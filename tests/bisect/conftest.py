@@ -4,5 +4,5 @@ from tests.support.histories import History
 
 
 @pytest.fixture
-def history(monkeypatch):
-    return History(monkeypatch)
+def history():
+    return History()

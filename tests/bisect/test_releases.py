@@ -7,7 +7,6 @@ from itertools import pairwise
 import pytest
 from packaging.version import Version
 
-from mpsrepro.bisect.marking.rule import Rule
 from tests.support.cases import TRUTH, true_verdict
 from tests.support.histories import BROKEN, CRASH, NO_API, PASS, WRONG, changes, during, release
 
@@ -75,20 +74,20 @@ def test_another_failure_at_the_boundary_gives_a_range_unless_any_failure_counts
     answer = history.bisect(behaviour, good="2.0.0", bad="2.5.0")
     assert (answer.status, changes(answer)) == ("range", [("regression", "2.1.2", "2.2.2")])
     assert [build["version"] for build in answer.to_json()["untested"]] == ["2.2.0", "2.2.1"]
-    answer = history.bisect(behaviour, good="2.0.0", bad="2.5.0", rule=Rule("", any_failure=True))
+    answer = history.bisect(behaviour, good="2.0.0", bad="2.5.0", any_failure=True)
     assert (answer.status, changes(answer)) == ("found", [("regression", "2.1.2", "2.2.0")])
 
 
 def test_match_goes_by_the_output_alone(history):
-    rule = Rule("", match=re.compile(r"loss: nan"))
+    match = re.compile(r"loss: nan")
     behaviour = during("2.3.0", "9", PASS | {"stdout": "loss: nan"}, during("2.2.2", "2.2.2", CRASH))
-    answer = history.bisect(behaviour, rule=rule)
+    answer = history.bisect(behaviour, match=match)
     assert (answer.status, changes(answer)) == ("range", [("regression", "2.2.1", "2.3.0")])
 
 
 def test_with_match_the_good_end_may_fail_in_its_own_way(history):
     behaviour = during("2.3.0", "9", WRONG | {"stderr": "loss: nan"}, lambda version: WRONG)
-    answer = history.bisect(behaviour, rule=Rule("", match=re.compile("nan")), good="2.0.0", bad="2.5.0")
+    answer = history.bisect(behaviour, match=re.compile("nan"), good="2.0.0", bad="2.5.0")
     assert changes(answer) == [("regression", "2.2.2", "2.3.0")]
 
 
@@ -145,7 +144,7 @@ def test_never_fails_lists_every_release_and_takes_a_missing_function_for_no_bug
 
 def test_an_attribute_that_the_repro_set_itself_is_no_missing_function(history):
     lost = NO_API | {"message": "AttributeError: 'Tensor' object has no attribute 'label'"}
-    answer = history.bisect(during("0", "2.5.1", lost), rule=Rule("grad.label = 'kept'"))
+    answer = history.bisect(during("0", "2.5.1", lost), source="grad.label = 'kept'")
     assert changes(answer) == [("fix", "2.5.1", "2.6.0")]
 
 
@@ -174,7 +173,7 @@ def test_an_exception_on_the_hinted_release_gives_way_to_a_crash_on_the_newest(h
     assert changes(answer) == [("regression", "2.14.1", "2.15.0")]
 
 
-@pytest.mark.parametrize("rule", [Rule(""), Rule("", any_failure=True)])
-def test_a_build_that_a_library_refuses_is_untested(history, rule):
+@pytest.mark.parametrize("any_failure", [False, True])
+def test_a_build_that_a_library_refuses_is_untested(history, any_failure):
     refused = {"verdict": "error", "message": "ImportError: \nGPT2Model requires PyTorch >= 2.6, but"}
-    assert history.bisect(during("0", "2.5.1", refused), rule=rule).status == "never-fails"
+    assert history.bisect(during("0", "2.5.1", refused), any_failure=any_failure).status == "never-fails"

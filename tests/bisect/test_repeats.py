@@ -3,10 +3,8 @@
 import pytest
 from packaging.version import Version
 
-from mpsrepro.bisect.marking.rule import Rule
 from mpsrepro.data.outcome import Coverage, Op
 from mpsrepro.data.trial import Options
-from mpsrepro.failure.rate import FINAL, passes_needed
 from tests.support.histories import CRASH, PASS, WRONG, changes, during
 
 BOUNDS = {"good": "1.13.0", "bad": "2.16.0"}
@@ -62,11 +60,6 @@ def test_a_steady_bug_in_a_slow_program_costs_few_runs(history):
     assert min(history.runs["2.4.1"], history.runs["2.5.0"]) >= 2
 
 
-def test_fewer_failures_call_for_more_passes():
-    assert passes_needed(20, 0, FINAL) < passes_needed(3, 0, FINAL) < passes_needed(10, 10, FINAL)
-    assert passes_needed(2000, 8000, FINAL) == 21
-
-
 def test_the_same_search_asks_for_the_same_trials(history):
     behaviour = during("2.5.0", "9", lambda trial: CRASH if trial.repetition % 5 == 2 else PASS)
     history.bisect(behaviour)
@@ -95,7 +88,7 @@ def test_other_failures_keep_the_usual_limit(history):
 @pytest.mark.parametrize(("line", "status"), [(3, "found"), (4, "range")])
 def test_a_hang_is_the_same_anywhere_in_its_loop(history, line, status):
     behaviour = during("2.5.0", "2.5.0", HANG | {"line": line}, during("2.5.1", "9", HANG))
-    assert history.bisect(behaviour, rule=Rule("while x:\n  a()\n  b()\nc()"), **BOUNDS).status == status
+    assert history.bisect(behaviour, source="while x:\n  a()\n  b()\nc()", **BOUNDS).status == status
 
 
 def test_repeats_are_not_watched_when_the_failure_shows_without(history):
@@ -116,7 +109,7 @@ def test_what_only_watching_finds_does_not_hide_that_the_crash_is_gone(history):
 def test_a_build_on_which_only_watching_shows_it_is_watched_every_time(history):
     silent = WRONG | {"coverage": Coverage(found_alone=True)}
     watched = during("2.5.0", "2.5.0", lambda trial: PASS if trial.options.watch == "off" else silent)
-    answer = history.bisect(during("2.5.1", "9", CRASH, watched), rule=Rule("", any_failure=True), **BOUNDS)
+    answer = history.bisect(during("2.5.1", "9", CRASH, watched), any_failure=True, **BOUNDS)
     assert (answer.status, changes(answer), answer.notes) == ("found", ANSWER, ())
 
 

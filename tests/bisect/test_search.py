@@ -35,7 +35,7 @@ def run(truth, preferences=None, known=None, on_step=lambda step: None):
 places = st.lists(st.integers(0, 200), max_size=8)
 
 
-@given(histories(), st.builds(Preferences, width=st.integers(1, 5), first=places, cheap=places))
+@given(histories(), st.builds(Preferences, width=st.integers(1, 5), cheap=places))
 def test_the_change_lies_inside_the_answer(history, preferences):
     truth, change = history
     (good, bad), tried = run(truth, preferences)
@@ -111,9 +111,8 @@ def test_an_untestable_bad_end_is_stepped_around():
     assert run(["good"] * 5 + ["bad"] * 2 + ["untested"] * 9)[0] == (4, 5)
 
 
-def test_a_suspect_and_its_parent_settle_it_and_a_stored_build_goes_first():
+def test_a_stored_build_goes_first():
     truth = ["good"] * 13 + ["bad"] * 87
-    assert run(truth, Preferences(first=[13, 12, 70])) == ((12, 13), [99, 0, 13, 12])
     assert run(truth, Preferences(cheap={5, 40}))[1][:4] == [99, 0, 40, 5]
 
 

@@ -13,7 +13,7 @@ def follow(repo, good, bad, *, op="cumsum", source="", offline=False, **failure)
     failure = {"verdict": "crash", "device": "mps", "op": op and Op(name=f"aten.{op}.default")} | failure
     before, after = _side(good, "good", verdict="pass"), _side(bad, "bad", **failure)
     sources = Sources(repo=str(repo), offline=offline)
-    stage = CommitStage(Repro(name="bug.py", source=source), sources, no_progress, print, fresh=False)
+    stage = CommitStage(Repro(name="bug.py", source=source), sources, no_progress, fresh=False)
     return stage.follow(
         result.Edge(stage="nightly", direction="regression", before=before, after=after), None
     )

@@ -3,20 +3,18 @@
 import random
 from collections import Counter
 from datetime import date, timedelta
+from types import SimpleNamespace
 
 from packaging.version import Version
 
-from mpsrepro.bisect.marking.by_failure import FailureMarker
-from mpsrepro.bisect.marking.by_metric import MetricMarker
-from mpsrepro.bisect.marking.rule import Rule
 from mpsrepro.bisect.pipeline import bisect
-from mpsrepro.bisect.request import Request
+from mpsrepro.bisect.request import BisectRequest
 from mpsrepro.builds.errors import IndexUnreachable
 from mpsrepro.builds.index import listing
-from mpsrepro.data.build import Build, BuildInfo, Sources
-from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.build import Build, BuildInfo
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options
+from tests.support.sessions import FunctionRunner, UnrecordedSession, release
 
 VERSIONS = (
     "1.13.0 1.13.1 2.0.0 2.0.1 2.1.0 2.1.1 2.1.2 2.2.0 2.2.1 2.2.2 2.3.0 2.3.1 2.4.0 2.4.1 2.5.0 2.5.1 2.6.0 "
@@ -36,10 +34,6 @@ BROKEN = {"verdict": "skip", "family": "build"}
 OWN = Build(origin="installed", label="installed")
 
 
-def release(version):
-    return Build(origin="release", label=version, version=version)
-
-
 def nightly(series, day):
     return Build(origin="nightly", label=str(day), version=f"{series}.dev{day:%Y%m%d}")
 
@@ -54,44 +48,48 @@ def during(first, last, fields, otherwise=lambda version: PASS):
 
 
 class History:
-    def __init__(self, monkeypatch):
+    def __init__(self):
         self.releases = [release(version) for version in VERSIONS.split()]
         self.nightlies = []
         """None when their index is unreachable."""
         self.own_version = None
-        self.trials = []
-        self.prefetched = []
         self.random = random.Random(0)
-        monkeypatch.setattr(listing, "releases", lambda sources, oldest=None: self.releases)
-        monkeypatch.setattr(listing, "listed_nightlies", lambda sources: self._nightlies()[-60:])
-        monkeypatch.setattr(listing, "nightlies", self._nightlies_between)
-        monkeypatch.setattr(listing, "nightlies_of", self._nightlies_of)
 
-    def bisect(self, behaviour, *, rule=None, metric=None, options=None, start_seconds=0.05, **request):
+    def bisect(
+        self,
+        behaviour,
+        *,
+        source="",
+        hint=None,
+        options=None,
+        start_seconds=0.05,
+        width=1,
+        is_cheap=lambda build: False,
+        **request,
+    ):
         """`behaviour(version)` gives an outcome's fields, or a function from the trial to them."""
-        self.trials = []
-        repro, options = Repro(name="bug.py"), options or Options()
 
-        def runner(trials):
-            for trial in trials:
-                self.trials.append(trial)
-                version = trial.build.version or self.own_version
-                fields = behaviour(Version(version))
-                fields = fields(trial) if callable(fields) else fields
-                yield Outcome(repro=repro.name, build=BuildInfo(version=version), **fields)
+        def outcome_of(trial):
+            version = trial.build.version or self.own_version
+            fields = behaviour(Version(version))
+            return {"build": BuildInfo(version=version), **(fields(trial) if callable(fields) else fields)}
 
-        if metric:
-            self.marker = MetricMarker(runner, repro, options, metric)
-        else:
-            self.marker = FailureMarker(runner, repro, options, rule or Rule(""), start_seconds)
-        request = {
-            name: release(v) if name in ("good", "bad") and type(v) is str else v
-            for name, v in request.items()
+        runner = FunctionRunner(outcome_of, workers=width, start_seconds=start_seconds, stored=is_cheap)
+        self.trials, self.prefetched = runner.trials, runner.prefetched
+        ends = {
+            name: release(request.pop(name)) for name in ("good", "bad") if type(request.get(name)) is str
         }
-        own = OWN if self.own_version else None
-        return bisect(
-            self.marker, Request(own=own, sources=Sources(), prefetch=self.prefetched.append, **request)
+        request = BisectRequest(
+            own=OWN if self.own_version else None, **ends, **{"stop_at": "nightly"} | request
         )
+        index = SimpleNamespace(
+            releases=lambda sources, oldest=None: self.releases,
+            listed_nightlies=lambda sources: self._nightlies()[-60:],
+            nightlies=self._nightlies_between,
+            nightlies_of=self._nightlies_of,
+        )
+        repro = Repro(name="bug.py", source=source, torch_hint=hint)
+        return bisect(UnrecordedSession(runner, options or Options()), [repro], request, listing=index).answer
 
     def sometimes(self, rate, fields):
         return lambda trial: fields if self.random.random() < rate else PASS

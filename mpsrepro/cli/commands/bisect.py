@@ -3,12 +3,7 @@ from typing import Any
 import click
 
 from mpsrepro import api
-from mpsrepro.cli.options import (
-    cluster_options,
-    flag,
-    target_options,
-    trial_options,
-)
+from mpsrepro.cli.options import cluster_options, flag, target_options, trial_options
 from mpsrepro.cli.render.bisect import show_bisect
 from mpsrepro.cli.render.output import err, print_json
 from mpsrepro.cli.render.progress import LiveProgress

@@ -5,9 +5,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mpsrepro import api
-from mpsrepro.cli.options import (
-    trial_options,
-)
+from mpsrepro.cli.options import trial_options
 from mpsrepro.cli.render.output import out, plain, print_json
 from mpsrepro.cli.render.progress import LiveProgress
 from mpsrepro.run.doctor import Checkup

@@ -4,13 +4,7 @@ from typing import Any
 import click
 
 from mpsrepro import api
-from mpsrepro.cli.options import (
-    flag,
-    leak_option,
-    patience_option,
-    target_options,
-    trial_options,
-)
+from mpsrepro.cli.options import flag, leak_option, patience_option, target_options, trial_options
 from mpsrepro.cli.render.output import err, plain, print_json
 from mpsrepro.cli.render.progress import LiveProgress
 from mpsrepro.cli.render.report import show_advice

@@ -4,12 +4,7 @@ import click
 
 from mpsrepro import api
 from mpsrepro.cli.main import INTERRUPTED
-from mpsrepro.cli.options import (
-    cluster_options,
-    leak_option,
-    target_options,
-    trial_options,
-)
+from mpsrepro.cli.options import cluster_options, leak_option, target_options, trial_options
 from mpsrepro.cli.render.baseline import show_comparison
 from mpsrepro.cli.render.output import err, out, print_json
 from mpsrepro.cli.render.progress import LiveProgress

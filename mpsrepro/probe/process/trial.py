@@ -19,7 +19,7 @@ from ..protocol import tasks
 from ..protocol.channel import IMPORTING, Channel
 from ..protocol.events import Confined
 from ..protocol.request import PROBE_FOLDER, REQUEST, REQUEST_VARIABLE, Launch, Request
-from ..protocol.tasks import RunRepro, Task
+from ..protocol.tasks import RunRepro
 from ..sandbox.confine import confine
 from ..sandbox.policy import Policy, SandboxUnavailable
 from . import exceptions, importing
@@ -44,8 +44,18 @@ def main(folder: str, sandbox_link: str) -> None:
     _let_children_join(os.path.join(folder, REQUEST))
     os.unlink(os.path.join(channel.folder, IMPORTING))
     Observer(context).start()
-    leave = _leave_quickly if context.request.quick_exit else sys.exit
-    leave(_carry_out(context))
+    try:
+        _carry_out(context)
+        code = None
+    except SystemExit as leaving:
+        if (code := leaving.code) not in (None, 0):
+            exceptions.report(context, leaving)
+    except BaseException as error:
+        exceptions.report(context, error)
+        exceptions.show(error)
+        code = 1
+    # Once the repro has failed, its verdict no longer depends on how native code ends.
+    (_leave_quickly if context.request.quick_exit or code not in (None, 0) else sys.exit)(code)
 
 
 def _settle(launch: Launch, channel: Channel, sandbox_link: socket.socket) -> None:
@@ -72,28 +82,13 @@ def _let_children_join(request_path: str) -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [hook, os.environ.get("PYTHONPATH")]))
 
 
-def _carry_out(context: Context) -> Any:
-    """Returns what to exit with."""
+def _carry_out(context: Context) -> None:
+    """Do the trial's task. Its module is imported only for that task, and only once torch is there."""
     task = context.request.task
-    try:
-        if isinstance(task, RunRepro):
-            run_repro(context)
-        else:
-            importlib.import_module("torch")
-            _do(context, task)
-    except SystemExit as leaving:
-        if leaving.code not in (None, 0):
-            exceptions.report(context, leaving)
-        return leaving.code
-    except BaseException as error:
-        exceptions.report(context, error)
-        exceptions.show(error)
-        return 1
-    return 0
-
-
-def _do(context: Context, task: Task) -> None:
-    """Each task's module is imported only for that task, and only once torch is there."""
+    if isinstance(task, RunRepro):
+        run_repro(context)
+        return
+    importlib.import_module("torch")
     if isinstance(task, tasks.RunWithCopies):
         run_with_copies(context)
     elif isinstance(task, tasks.RepeatForLeaks):

@@ -63,6 +63,7 @@ class Request:
     argv: list[str]
     import_folder: str
     quick_exit: bool
+    """Native teardown is left out even if the repro passes."""
     rtol: float | None
     atol: float | None
     memory: int | None

@@ -6,9 +6,7 @@ import struct
 
 import pytest
 
-from mpsrepro.builds.provider import Provider
 from mpsrepro.builds.spec import resolve_build
-from mpsrepro.common.progress import no_progress
 from mpsrepro.data.build import Sources
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options, Trial
@@ -72,36 +70,28 @@ def outcomes(interpreter, tmp_path_factory):
             )
             for name, body in SOURCES.items()
         ]
-        with Provider(no_progress) as provider, LocalRunner(provider, 2) as runner:
-            return {outcome.repro: outcome for outcome in runner(trials)}
-
-
-def failing_call(outcome):
-    (event,) = (event for event in outcome.events if event["event"] == "failing-call")
-    return event
+        with LocalRunner(2) as runner:
+            return {reply.outcome.repro: reply.outcome for reply in runner(trials)}
 
 
 def test_the_inputs_of_an_aborting_op_are_saved(outcomes):
-    event = failing_call(outcomes["abort"])
-    assert event["call"]["op"] == "aten.cumsum.default"
-    assert event["saved"] == [{"at": 0, "start": 0, "bytes": 96}]
-    assert struct.unpack("24i", outcomes["abort"].files["call-values"]) == tuple(range(24))
+    saved = outcomes["abort"].saved_call
+    assert saved.call["op"] == "aten.cumsum.default"
+    assert saved.saved == [{"at": 0, "start": 0, "bytes": 96}]
+    assert struct.unpack("24i", saved.data) == tuple(range(24))
 
 
 def test_saved_inputs_are_those_from_before_the_op(outcomes):
-    assert struct.unpack("24f", outcomes["overwritten"].files["call-values"]) == tuple(
-        n / 8 for n in range(24)
-    )
+    assert struct.unpack("24f", outcomes["overwritten"].saved_call.data) == tuple(n / 8 for n in range(24))
 
 
 def test_an_earlier_call_of_the_same_op_is_remembered(outcomes):
-    earlier = failing_call(outcomes["stale"])["earlier"]
+    earlier = outcomes["stale"].saved_call.earlier
     assert [call["args"][1] for call in earlier if call["op"] == "aten.roll.default"] == [[1]]
 
 
-def test_a_pass_carries_no_log(outcomes):
-    assert outcomes["tolerated"].files == {}
-    assert len(outcomes["tolerated"].events) < 6
+def test_a_pass_carries_no_call(outcomes):
+    assert outcomes["tolerated"].saved_call is None
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from mpsrepro.common.errors import InputError
 from mpsrepro.data.build import Build, Sources
-from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.outcome import Outcome, SavedCall
 from mpsrepro.data.repro import Repro
-from mpsrepro.data.trial import Options, Trial
-from mpsrepro.session import journal as journal_module
+from mpsrepro.data.trial import Options, Reply, Trial
+from mpsrepro.probe.protocol.tasks import MemoryDuringRun, RepeatForLeaks
+from mpsrepro.session import journal_file
 from mpsrepro.session.journal import Journal
 
 TRIAL = Trial(repro=Repro(name="bug.py", source="pass"), build=Build(origin="release", label="2.4.1"))
@@ -38,12 +39,12 @@ class Counting:
         while batch := list(islice(trials, 3)):
             for trial in batch:
                 self.ran += 1
-                yield Outcome(repro=trial.repro.name, line=trial.repetition, **self.fields)
+                yield Reply(Outcome(repro=trial.repro.name, line=trial.repetition, **self.fields))
 
 
 def runs_needed(*trials, reuse=True, **fields):
     runner = Counting(**fields)
-    assert len(list(JOURNAL.recording(runner, reuse=reuse)(trials))) == len(trials)
+    assert len(list(JOURNAL.run(runner, trials, reuse=reuse))) == len(trials)
     return runner.ran
 
 
@@ -54,23 +55,26 @@ def repetitions(numbers):
 def test_known_and_new_outcomes_keep_their_order():
     runs_needed(*repetitions([0, 2, 3, 7, 9]))
     runner = Counting()
-    outcomes = JOURNAL.recording(runner, reuse=True)(repetitions(range(10)))
-    assert [outcome.line for outcome in outcomes] == list(range(10))
+    outcomes = JOURNAL.run(runner, repetitions(range(10)), reuse=True)
+    assert [reply.outcome.line for reply in outcomes] == list(range(10))
     assert runner.ran == 5
 
 
 def test_an_endless_stream_of_known_trials_is_not_read_to_its_end():
     runs_needed(TRIAL)
     trials = repetitions(int(position == 0) for position in count())
-    with closing(JOURNAL.recording(Counting(), reuse=True)(trials)) as outcomes:
-        assert [outcome.line for outcome in islice(outcomes, 3)] == [1, 0, 0]
+    with closing(JOURNAL.run(Counting(), trials, reuse=True)) as outcomes:
+        assert [reply.outcome.line for reply in islice(outcomes, 3)] == [1, 0, 0]
 
 
-def test_events_and_files_come_back():
-    fields = {"events": ({"value": math.inf, "big": 2**70},), "files": {"op": b"\0\xff"}, "stdout": "\udcff"}
-    runs_needed(TRIAL, **fields)
-    (outcome,) = JOURNAL.recording(Counting(), reuse=True)([TRIAL])
-    assert outcome == Outcome(repro="bug.py", verdict="pass", line=0, **fields)
+def test_a_reply_comes_back_whole():
+    call = {"op": "aten.abs.default", "args": [2**70], "kwargs": {}, "storages": []}
+    outcome = Outcome(
+        repro="bug.py", verdict="crash", stdout="\udcff", saved_call=SavedCall(call=call, data=b"\xff")
+    )
+    sent = Reply(outcome, (MemoryDuringRun([(math.inf, 1, None)]),), {"op": b"\0\xff"})
+    list(JOURNAL.run(lambda trials: (sent for _ in trials), [TRIAL], reuse=False))
+    assert list(JOURNAL.run(Counting(), [TRIAL], reuse=True)) == [sent]
 
 
 @pytest.mark.parametrize(
@@ -82,8 +86,8 @@ def test_events_and_files_come_back():
         {"build": replace(TRIAL.build, label="2.5.0")},
         {"options": Options(device="cpu")},
         {"options": Options(env={"A": "1"})},
-        {"kind": "leak"},
-        {"payload": {"seed": 1}},
+        {"task": RepeatForLeaks()},
+        {"series": "rate"},
     ],
 )
 def test_what_could_change_the_outcome_changes_the_key(change):
@@ -118,9 +122,9 @@ def test_a_trusted_program_that_writes_a_file_it_names_is_still_known(write):
     def training(trials):
         for _ in trials:
             write("checkpoint.pt", "weights")
-            yield Outcome(repro="train.py", verdict="crash")
+            yield Reply(Outcome(repro="train.py", verdict="crash"))
 
-    list(JOURNAL.recording(training, reuse=False)([replace(TRIAL, repro=repro, options=Options(trust=True))]))
+    list(JOURNAL.run(training, [replace(TRIAL, repro=repro, options=Options(trust=True))], reuse=False))
     assert [entry.outcome.verdict for entry in JOURNAL.outcomes(repro)] == ["crash"]
 
 
@@ -152,7 +156,7 @@ def test_writers_at_the_same_time_lose_nothing():
 
 
 def test_the_oldest_entries_make_room(monkeypatch, path):
-    monkeypatch.setattr(journal_module, "SIZE_LIMIT", 500_000)
+    monkeypatch.setattr(journal_file, "SIZE_LIMIT", 500_000)
     runs_needed(*repetitions(range(100)), stdout="x" * 10_000)
     assert path.stat().st_size < 550_000
     assert [runs_needed(*repetitions([number])) for number in (99, 0)] == [0, 1]
@@ -160,7 +164,7 @@ def test_the_oldest_entries_make_room(monkeypatch, path):
 
 def test_a_newer_or_damaged_journal_is_refused_and_kept(path):
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="newer mpsrepro"):
         runs_needed(TRIAL)
     path.write_text("not a database, though long enough to be read as one")

@@ -12,6 +12,8 @@ from tests.support.commands import CLOSED_PORT
 from tests.support.commit_stage import commits, follow, suspects
 from tests.support.pytorch_repo import BUG, UNARY, History, git
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
+
 
 @pytest.fixture
 def nightlies(torch_repo):

@@ -37,9 +37,9 @@ def built(geometries, memory):
         for key, (view, tensor) in enumerate(zip(views, wanted, strict=True))
     ]
     views = on_one_base(views)
-    creation = create(operands, views, None)
+    creation = create(operands, views, None, str)
     if creation.files:
-        creation = create([Operand(key=0, storage=0, dtype="float32", view=views[0])], views[:1], None)
+        creation = create([Operand(key=0, storage=0, dtype="float32", view=views[0])], views[:1], None, str)
         wanted = [torch.ones_like(tensor) for tensor in wanted]
     scope = {"torch": torch}
     exec("\n".join([f"x = {creation.expression}", *(f"x{each}" for each in creation.assignments)]), scope)

@@ -8,11 +8,15 @@ from hypothesis import strategies as st
 
 from mpsrepro.bisect import result
 from mpsrepro.bisect.commits.from_source import SourceSearch
-from mpsrepro.bisect.request import Request
+from mpsrepro.bisect.request import BisectRequest
 from mpsrepro.bisect.stages import Stages
 from mpsrepro.builds.source.history import Commit, Span
 from mpsrepro.data.build import Build, Sources
 from mpsrepro.data.outcome import Outcome
+from mpsrepro.data.repro import Repro
+from tests.support.sessions import session_of
+
+pytestmark = pytest.mark.usefixtures("home")
 
 MARKS = {"g": "good", "b": "bad", "?": "untested"}
 one_home = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -51,7 +55,7 @@ def search(marks, suspect, direction="regression", reverts=None):
     wheel = side(Build(origin="nightly", label="nightly"), "good")
     start = result.Edge(stage="nightly", direction=direction, before=wheel, after=wheel)
     table = Table(marks)
-    narrow = Stages(table, Request(sources=Sources())).narrow
+    narrow = Stages(session_of(None), Repro(name="bug.py"), table, BisectRequest()).narrow
     found = SourceSearch(span, start, narrow, Sources(), fresh=False).run(sha(suspect), lambda cost: None)
     before, after, *built = (int(b.commit[:7]) for b in (found.before.build, found.after.build, *table.built))
     assert len(found.untested) == after - before - 1

@@ -13,6 +13,8 @@ from mpsrepro.data.build import Sources
 from tests.support.commit_stage import follow, suspects
 from tests.support.pytorch_repo import History, Submodule, build_command, git, gitmodules
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
+
 EMPTY_WHEEL = 'git archive --format=zip -o "$MPSREPRO_WHEEL_DIR/torch-2.1.0-py3-none-any.whl" HEAD'
 
 

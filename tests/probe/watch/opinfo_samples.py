@@ -1,6 +1,6 @@
 """A repro that runs PyTorch's own samples for its ops: forward, backward, in place, out= and strided.
 
-    mpsrepro run --watch-once tests/watch/opinfo_samples.py -- DEVICE PART/PARTS DTYPE[,DTYPE] [SAMPLES]
+    mpsrepro run --watch-once tests/probe/watch/opinfo_samples.py -- DEVICE PART/PARTS DTYPE[,DTYPE] [SAMPLES]
 
 On a sound device, whatever watching finds here is a false alarm or a bug in PyTorch.
 """

@@ -1,23 +1,20 @@
 import pytest
-from mpsrepro.reduce.lab import Lab
 from msgspec import structs
 
-from mpsrepro.common.progress import no_progress
 from mpsrepro.data.outcome import Frame, Op, Outcome
-from mpsrepro.data.trial import Options
 from mpsrepro.diagnosis.blame import blame
-from mpsrepro.diagnosis.history import History
 from mpsrepro.diagnosis.line_edits import EditableStatement
 from mpsrepro.diagnosis.pipeline import diagnose
+from mpsrepro.failure.failure import Failure
 
 STRIDED = "x = torch.arange(8, dtype=torch.int32, device='mps')\n"
 
 
-def diagnosed(desk, code):
-    repro = desk.repro(code)
-    failure = desk.run(repro)
+def diagnosed(faulty_build, code):
+    repro = faulty_build.repro(code)
+    failure = faulty_build.run(repro)
     assert failure.failed
-    diagnosis = diagnose(Lab(desk.runner, desk.build, Options(), no_progress), repro, failure, History())
+    diagnosis, _ = diagnose(faulty_build.tester(), Failure(repro, failure))
     return diagnosis.kind, [each.code for each in diagnosis.workarounds]
 
 
@@ -41,12 +38,12 @@ def diagnosed(desk, code):
         ("assert torch.ones(3, device='mps').add(1).is_cpu", "unclear", []),
     ],
 )
-def test_whose_bug_and_what_helps(desk, code, kind, workarounds):
-    assert diagnosed(desk, code) == (kind, workarounds)
+def test_whose_bug_and_what_helps(faulty_build, code, kind, workarounds):
+    assert diagnosed(faulty_build, code) == (kind, workarounds)
 
 
-def test_a_change_that_does_not_make_it_pass_is_not_offered(desk):
-    assert diagnosed(desk, STRIDED + "x[::2].cumsum(0)\nx[::2].exp()") == ("pytorch", [])
+def test_a_change_that_does_not_make_it_pass_is_not_offered(faulty_build):
+    assert diagnosed(faulty_build, STRIDED + "x[::2].cumsum(0)\nx[::2].exp()") == ("pytorch", [])
 
 
 def outcome(verdict, line=3, device="mps", **fields):

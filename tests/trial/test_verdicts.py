@@ -139,3 +139,15 @@ def test_repeat_gives_the_rate_and_the_commonest_failure(cli, write, tmp_path):
     assert done.status == 1
     assert fields(done.outcome, "verdict", "runs", "failures") == ("mismatch", 6, 3)
     assert "1 of the runs gave crash" in done.outcome["notes"][0]
+
+
+def test_a_crash_in_teardown_is_one_at_any_place_in_a_batch(cli):
+    source = """
+        import os, torch
+        class Last:
+            def __del__(self, abort=os.abort):
+                abort()
+        os.kept = Last()
+    """
+    outcomes = run_batch(cli, {f"number_{number}": source for number in range(7)}, "--no-watch")
+    assert [outcome["verdict"] for outcome in outcomes.values()] == ["crash"] * 7

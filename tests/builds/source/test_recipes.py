@@ -13,6 +13,8 @@ from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.data.build import Sources
 from tests.support.pytorch_repo import History
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
+
 CMAKE = """\
 cmake_minimum_required(VERSION {minimum})
 project(torch C)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mpsrepro.probe import calls
+from mpsrepro.probe.compare.call import Call
 from mpsrepro.probe.compare.check import check_call
 
 aten = torch.ops.aten
@@ -72,12 +73,12 @@ def test_what_cannot_be_rebuilt_is_refused(argument):
 @settings(max_examples=60)
 @given(views(), st.sampled_from([aten.sum.default, aten.exp.default, aten.clone.default, aten.t.default]))
 def test_a_sound_op_is_compared_and_found_right_on_any_layout(view, op):
-    ran, judged = check_call(op, [view], {})
+    ran, judged = check_call(Call(op, [view], {}))
     assert (judged.finding, judged.not_compared) == (None, None)
     assert ran.error is None or view.dim() > 2
 
 
 def test_a_strided_bug_is_found_without_a_mode():
     out = torch.zeros(3, 12)[:, ::2]
-    _, judged = check_call(aten.narrow_copy.out, [torch.arange(30.0).view(5, 6), 0, 1, 3], {"out": out})
+    _, judged = check_call(Call(aten.narrow_copy.out, [torch.arange(30.0).view(5, 6), 0, 1, 3], {"out": out}))
     assert (judged.finding["count"], judged.finding["total"]) == (17, 18)

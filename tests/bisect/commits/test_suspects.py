@@ -8,6 +8,8 @@ from mpsrepro.data.outcome import Frame
 from tests.support.commit_stage import follow, suspects
 from tests.support.pytorch_repo import COMPARE, CONVOLUTION, SHAPE, STREAM, UNARY, UTILS, History
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
+
 REDUCE = "aten/src/ATen/native/ReduceOps.cpp"
 
 

@@ -5,6 +5,8 @@ import pytest
 from tests.support.index_server import IndexServer
 from tests.support.pytorch_repo import BUG, STREAM, SYNTAX_ERROR, UNARY, History, build_command
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("home")]
+
 REPRO = """
     import torch
     torch.arange(64, device="mps", dtype=torch.int32).reshape(8, 8)[:, ::2].cumsum(0)

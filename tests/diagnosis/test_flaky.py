@@ -1,0 +1,104 @@
+"""A pass elsewhere is a claim, and needs as many runs as the failure's rate demands."""
+
+import random
+
+import pytest
+
+from mpsrepro.data.outcome import Op, TensorLayout
+from mpsrepro.data.repro import Repro
+from mpsrepro.diagnosis.pipeline import diagnose
+from mpsrepro.failure.failure import Failure
+from mpsrepro.session.journal import Recorded
+from mpsrepro.session.session import Session
+from tests.support.histories import CRASH, PASS
+from tests.support.sessions import FunctionRunner, release
+
+OLD, NEW = release("2.4.0"), release("2.5.0")
+REPRO = Repro(name="bug.py", source="import torch\nx = make()\nx.cumsum(0)\n")
+STRIDED = CRASH | {
+    "op": Op(
+        name="aten.cumsum.default", inputs=(TensorLayout(dtype="int32", shape=(4,), stride=(2,), offset=0),)
+    )
+}
+
+
+class ListJournal(list):
+    """In place of the file, for thousands of diagnoses."""
+
+    def run(self, runner, trials, reuse):
+        for trial in trials:
+            (reply,) = runner([trial])
+            self.append(
+                (trial.repro.source, Recorded(reply.outcome, build=trial.build, options=trial.options))
+            )
+            yield reply
+
+    def outcomes(self, repro):
+        return [entry for source, entry in self if source == repro.source]
+
+    def last_result(self, *key):
+        return None
+
+
+def diagnosed(behaviour, failure=STRIDED, **runner):
+    """As `run --torch OLD --torch NEW` does, when its first run on OLD has failed."""
+    first = iter([failure])
+    session = type("InMemory", (Session,), {"journal": ListJournal()})(
+        FunctionRunner(lambda trial: next(first, None) or behaviour(trial), **runner)
+    )
+    outcome, _ = (session.tester(build).run(REPRO) for build in (OLD, NEW))
+    return diagnose(session.tester(OLD), Failure(REPRO, outcome))
+
+
+@pytest.mark.parametrize("chance", [0.1, 0.3, 0.5, 0.7, 0.9])
+def test_a_failure_as_flaky_everywhere_is_called_fixed_or_cured_under_once_in_100_times(chance):
+    lot = random.Random(0)
+
+    def anywhere_but_the_cpu(trial):
+        return STRIDED if trial.options.device != "cpu" and lot.random() < chance else PASS
+
+    found = [diagnosed(anywhere_but_the_cpu) for _ in range(400)]
+    assert sum(bool(history.fixed_in) for _, history in found) <= 4
+    for kind in ("version", "contiguous", "cast"):
+        assert sum(kind in {each.kind for each in diagnosis.workarounds} for diagnosis, _ in found) <= 4
+
+
+@pytest.mark.parametrize("chance", [0.3, 0.7, 1])
+def test_a_real_fix_is_still_found(chance):
+    lot = random.Random(0)
+
+    def only_on_the_old_build(trial):
+        return STRIDED if trial.build == OLD and not trial.options.device and lot.random() < chance else PASS
+
+    for _ in range(20):
+        diagnosis, history = diagnosed(only_on_the_old_build)
+        assert [each.name for each in history.fixed_in] == ["2.5.0"]
+        assert diagnosis.workarounds[-1].advice == "Use torch 2.5.0"
+
+
+def test_an_edit_that_cures_a_steady_failure_is_offered():
+    diagnosis, _ = diagnosed(
+        lambda trial: PASS if trial.options.device or "contiguous" in trial.repro.source else STRIDED
+    )
+    assert [each.code for each in diagnosis.workarounds] == ["x.contiguous().cumsum(0)"]
+
+
+def test_a_build_is_not_installed_again_to_settle_its_one_pass():
+    _, history = diagnosed(
+        lambda trial: PASS if trial.build == NEW else STRIDED, stored=lambda build: build == OLD
+    )
+    assert [(each.seen, each.outcome.runs) for each in history.builds] == [("shown", 1), ("unclear", 1)]
+
+
+def test_a_lucky_pass_on_the_cpu_does_not_make_it_the_devices_bug():
+    segfault = {
+        "verdict": "crash",
+        "signal": "SIGSEGV",
+        "family": "segfault",
+        "signature": "SIGSEGV",
+        "line": 3,
+    }
+    diagnosis, _ = diagnosed(
+        lambda trial: segfault if trial.repetition % 3 == 1 or trial.build == NEW else PASS, segfault
+    )
+    assert diagnosis.kind == "unclear"
