@@ -69,7 +69,7 @@ def test_each_command_has_help_with_examples(cli, name):
 
 def test_the_controller_imports_neither_torch_nor_what_only_other_commands_need():
     heavy = "{'torch', 'numpy', 'git', 'libcst', 'requests', 'distributed'}"
-    code = f"import sys, mpsrepro.cli.run; print(sorted({heavy} & set(sys.modules)))"
+    code = f"import sys, mpsrepro.cli.commands.run; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
