@@ -31,15 +31,15 @@ OTHER_BACKEND = 0.1
 _UNUSED_PART = 0.25
 
 
-class Place(Struct, frozen=True):
+class FileRole(Struct, frozen=True):
     reach: float
     """From 0, for a file that is not shipped, to 1, for the failing device's own code."""
     is_devices: bool
 
 
-def place_of(path: str, clues: Clues) -> Place:
+def place_of(path: str, clues: Clues) -> FileRole:
     if path.startswith(_UNSHIPPED_FOLDERS) or path.endswith(_PROSE) or "/test/" in path:
-        return Place(0, is_devices=False)
+        return FileRole(0, is_devices=False)
     # native/metal is the backend for iOS, and no part of MPS.
     named = set(words(path.replace("native/metal/", "native/ios/")))
     is_devices = bool(named & _BACKENDS.get(clues.device, {clues.device}))
@@ -52,4 +52,4 @@ def place_of(path: str, clues: Clues) -> Place:
     parts = named & _OPTIONAL_PARTS.keys()
     if any(clues.vocabulary.isdisjoint((part, _OPTIONAL_PARTS[part])) for part in parts):
         reach *= _UNUSED_PART
-    return Place(reach, is_devices)
+    return FileRole(reach, is_devices)
