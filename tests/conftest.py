@@ -25,9 +25,10 @@ SLOW_FIXTURES = {"cli", "module_cli", "standin", "torch_repo"}
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if SLOW_FIXTURES.isdisjoint(item.fixturenames) and not any(item.iter_markers("slow")):
-            is_left_out = any(mark.name in ("real_mps", "real_releases") for mark in item.iter_markers())
-            item.add_marker("slow" if is_left_out else "fast")
+        marks = {mark.name for mark in item.iter_markers()}
+        if marks.isdisjoint({"real_mps", "real_releases"}):  # `-m` would otherwise bring those back in
+            is_slow = "slow" in marks or not SLOW_FIXTURES.isdisjoint(item.fixturenames)
+            item.add_marker("slow" if is_slow else "fast")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -13,9 +13,9 @@ from packaging.version import Version
 
 from mpsrepro.bisect.result import Edge, NoChange
 from mpsrepro.bisect.stages import Stages
-from mpsrepro.builds.errors import IndexUnreachable
 from mpsrepro.builds.index import listing
 from mpsrepro.builds.index.series import previous_series
+from mpsrepro.common.errors import IndexUnreachable
 from mpsrepro.common.versions import day_of
 from mpsrepro.data.build import Build
 

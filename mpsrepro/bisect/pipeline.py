@@ -76,17 +76,17 @@ def _likely_to_fail(session: Session, repros: Sequence[Repro], request: BisectRe
 
 def _search(stages: Stages, marker: FailureMarker | MetricMarker) -> Answer:
     try:
-        histories = [_refine(stages, edge) for edge in _first_edges(stages, marker)]
+        refined = [_refine(stages, edge) for edge in _first_edges(stages, marker)]
     except NoAnswer as end:
         tested = tuple(marker.tested().values())
         notes = (str(end), *stages.notes, *marker.notes())
         return Answer(status=end.status, stage=stages.stage, tested=tested, notes=notes)
-    edges = tuple(history[-1] for history in histories)
+    edges = tuple(edges_so_far[-1] for edges_so_far in refined)
     return Answer(
         status=edges[0].status,
         stage=edges[0].stage,
         edges=edges,
-        coarser=tuple(edge for history in histories for edge in history[:-1]),
+        coarser=tuple(edge for edges_so_far in refined for edge in edges_so_far[:-1]),
         tested=tuple(marker.tested().values()),
         notes=(*stages.notes, *marker.notes()),
     )
@@ -103,22 +103,22 @@ def _first_edges(stages: Stages, marker: FailureMarker | MetricMarker) -> list[E
 
 def _refine(stages: Stages, edge: Edge) -> list[Edge]:
     """The edge as each stage left it, the finest last."""
-    history = [edge]
+    edges_so_far = [edge]
 
     def add(finer: Edge) -> None:
-        ends = [(e.before.build, e.after.build) for e in (history[-1], finer)]
-        if ends[0] == ends[1] or history[-1].stage == finer.stage:
-            history.pop()
-        history.append(finer)
+        ends = [(e.before.build, e.after.build) for e in (edges_so_far[-1], finer)]
+        if ends[0] == ends[1] or edges_so_far[-1].stage == finer.stage:
+            edges_so_far.pop()
+        edges_so_far.append(finer)
 
     if edge.stage == "release":
         add(follow_into_nightlies(stages, edge))
     session, request, sources = stages.session, stages.request, stages.sources
     if request.stop_at != "commit" and not sources.repo:  # no repository is to be touched
-        return history
+        return edges_so_far
     commits = CommitStage(stages.repro, sources, session.progress, fresh=not session.reuse)
     if request.stop_at == "commit":
         # Ends that are source builds have been built already, so the user means to build.
         builds = request.from_source or sources.build_command is not None or edge.stage == "commit"
-        add(commits.follow(history[-1], stages.narrow if builds else None))
-    return [commits.locate(step) for step in history]
+        add(commits.follow(edges_so_far[-1], stages.narrow if builds else None))
+    return [commits.locate(step) for step in edges_so_far]

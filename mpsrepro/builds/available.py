@@ -3,9 +3,9 @@
 from datetime import date
 from typing import NamedTuple
 
-from mpsrepro.builds.errors import IndexUnreachable
 from mpsrepro.builds.index import listing
 from mpsrepro.builds.store.stored_torch import stored_builds
+from mpsrepro.common.errors import IndexUnreachable
 from mpsrepro.common.versions import public_version
 from mpsrepro.data.build import Build, Origin, Sources
 

@@ -169,7 +169,7 @@ def _source_of(build: Build, sources: Sources) -> str:
 
 def _explained(error: Exception, build: Build) -> Exception:
     """The error as `BuildUnavailable`, if it spoils only this build, as a full disk or a lost index does."""
-    from mpsrepro.builds.errors import IndexUnreachable
+    from mpsrepro.common.errors import IndexUnreachable
 
     if isinstance(error, OSError):
         reason = ": ".join(filter(None, (error.strerror, error.filename and str(error.filename)))) or str(

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from mpsrepro.builds.errors import Unresolvable
 from mpsrepro.builds.settings import Settings, as_url, nightly_index, release_index, user_settings
 from mpsrepro.builds.work import Work
-from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.errors import BuildUnavailable, Unresolvable
 from mpsrepro.common.home import home_folder
 from mpsrepro.common.text import without_logins
 from mpsrepro.data.build import Sources

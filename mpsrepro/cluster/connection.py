@@ -12,11 +12,11 @@ from typing import Any, BinaryIO
 from distributed import Client
 from distributed.versions import VersionMismatchWarning
 
+from mpsrepro.cluster.bundle_store import CHUNK
 from mpsrepro.cluster.endpoint import Endpoint
 from mpsrepro.cluster.handshake import configure_dask, greet
 from mpsrepro.cluster.member import Member
 from mpsrepro.cluster.packing import Packer
-from mpsrepro.cluster.parcel_store import CHUNK
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.progress import Activity, Progress
 from mpsrepro.data.codec import decode

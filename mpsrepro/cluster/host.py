@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from msgspec.structs import replace
 
+from mpsrepro.cluster.bundle_store import BundleStore
 from mpsrepro.cluster.job import Job
 from mpsrepro.cluster.member import Member
-from mpsrepro.cluster.parcel_store import ParcelStore
 from mpsrepro.cluster.unpacking import Fetch, as_the_controller_sees, localise, unpack
 from mpsrepro.common.errors import InputError
 from mpsrepro.data.family import Family
@@ -29,7 +29,7 @@ class Abandoned(Exception):
 
 
 class Host:
-    def __init__(self, member: Member, store: ParcelStore) -> None:
+    def __init__(self, member: Member, store: BundleStore) -> None:
         self.member = member
         self._store = store
         self._lock = threading.Lock()
@@ -44,7 +44,7 @@ class Host:
                 self._sessions.add(job.session)
                 self._close()
             try:
-                places = {parcel.path: unpack(parcel, self._store, fetch) for parcel in job.parcels}
+                places = {bundle.path: unpack(bundle, self._store, fetch) for bundle in job.bundles}
                 reply = self._run(localise(trial, places), is_wanted)
             except (InputError, OSError) as error:
                 return skipped(

@@ -3,10 +3,10 @@
 from msgspec import Struct
 
 
-class Parcel(Struct, frozen=True, kw_only=True):
+class Bundle(Struct, frozen=True, kw_only=True):
     digest: str
     path: str
-    """The controller's folder or file, as the trial names it. The parcel is a zip with that at its top."""
+    """The controller's folder or file, as the trial names it. The bundle is a zip with that at its top."""
     complete: bool = True
     """False for a folder so large that only the files which the repro names were packed."""
 
@@ -14,6 +14,6 @@ class Parcel(Struct, frozen=True, kw_only=True):
 class Job(Struct, frozen=True, kw_only=True):
     """What travels beside a trial."""
 
-    parcels: tuple[Parcel, ...]
+    bundles: tuple[Bundle, ...]
     session: str
     """One for each command, which must not inherit what a worker had imported for an earlier one."""

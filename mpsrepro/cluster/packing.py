@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from mpsrepro.cluster.job import Parcel
+from mpsrepro.cluster.job import Bundle
 from mpsrepro.common.errors import InputError
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Trial
@@ -17,33 +17,33 @@ from mpsrepro.session.journal_keys import neighbours
 
 WHOLE_FOLDER_FILES = 2000
 WHOLE_FOLDER_BYTES = 64 << 20
-PARCEL_BYTES = 4 << 30
+BUNDLE_BYTES = 4 << 30
 TOP = "top"
 
 
 class Packer:
-    """`upload(digest, file)` is called once for each parcel."""
+    """`upload(digest, file)` is called once for each bundle."""
 
     def __init__(self, upload: Callable[[str, BinaryIO], None]) -> None:
         self._upload = upload
         self._digests: dict[tuple[Path, frozenset[Path]], str] = {}
         self._all_if_small = functools.cache(_all_if_small)
         self._last_repro: Repro | None = None
-        self._last_folders: list[Parcel] = []
+        self._last_folders: list[Bundle] = []
 
-    def parcels_for(self, trial: Trial) -> tuple[Parcel, ...]:
+    def bundles_for(self, trial: Trial) -> tuple[Bundle, ...]:
         wheels = [
             name for name in trial.options.requirements if name.endswith(".whl") and os.path.isfile(name)
         ]
         if trial.build.origin == "wheel" and trial.build.location:
             wheels.append(trial.build.location)
-        parcels = [self._pack(name, frozenset([Path(name)])) for name in wheels]
+        bundles = [self._pack(name, frozenset([Path(name)])) for name in wheels]
         if trial.repro is not self._last_repro:
             self._last_repro = trial.repro
             self._last_folders = [self._pack_folder(name, trial.repro) for name in trial.repro.folders]
-        return (*parcels, *self._last_folders)
+        return (*bundles, *self._last_folders)
 
-    def _pack_folder(self, name: str, repro: Repro) -> Parcel:
+    def _pack_folder(self, name: str, repro: Repro) -> Bundle:
         folder, script = Path(name), Path(repro.path) if repro.path else None
         # A folder without the script is only where the user happens to stand.
         whole = self._all_if_small(folder) if script and script.parent == folder else None
@@ -52,7 +52,7 @@ class Packer:
         files = {path for path in inside if ".." not in path.relative_to(folder).parts}
         return self._pack(name, frozenset(files.union(whole or ())), complete=whole is not None)
 
-    def _pack(self, name: str, files: frozenset[Path], *, complete: bool = True) -> Parcel:
+    def _pack(self, name: str, files: frozenset[Path], *, complete: bool = True) -> Bundle:
         top = Path(name)
         if (top, files) not in self._digests:
             with tempfile.TemporaryFile() as archive:
@@ -62,7 +62,7 @@ class Packer:
                 archive.seek(0)
                 self._upload(digest, archive)
             self._digests[top, files] = digest
-        return Parcel(digest=self._digests[top, files], path=name, complete=complete)
+        return Bundle(digest=self._digests[top, files], path=name, complete=complete)
 
 
 def top_name(path: str) -> str:
@@ -73,9 +73,9 @@ def top_name(path: str) -> str:
 def _write_zip(archive: BinaryIO, top: Path, files: frozenset[Path]) -> None:
     members = {os.path.normpath(Path(top_name(str(top)), file.relative_to(top))): file for file in files}
     try:
-        if sum(file.stat().st_size for file in files) > PARCEL_BYTES:
+        if sum(file.stat().st_size for file in files) > BUNDLE_BYTES:
             raise InputError(
-                f"{top} holds over {PARCEL_BYTES >> 30} GiB to send to workers, which is the limit"
+                f"{top} holds over {BUNDLE_BYTES >> 30} GiB to send to workers, which is the limit"
             )
         with zipfile.ZipFile(archive, "w", strict_timestamps=False) as zipped:
             for member, file in sorted(members.items()):

@@ -53,6 +53,7 @@ class Pool:
         # Workers of one kind may have different torches installed, and one command must not mix them.
         self._torch = Counter(sorted((member.torch for member in members), key=str)).most_common(1)[0][0]
         self._installed: dict[tuple[Build, tuple[str, ...]], str] = {}
+        self._used: set[Build] = set()
         self._builders: dict[Build, str] = {}
 
     def __call__(self, trials: Iterable[Trial]) -> Iterator[Reply]:
@@ -79,7 +80,7 @@ class Pool:
         return f"{build} on {self.machine}{self.only.host if self.only else ''}"
 
     def is_stored(self, build: Build, sources: Sources) -> bool:
-        return build.origin == "installed"
+        return build.origin == "installed" or build in self._used
 
     def prefetch(self, trial: Trial) -> None:
         """Workers fetch their own builds, when a trial needs them."""
@@ -118,7 +119,8 @@ class Pool:
     def _submit(self, trial: Trial) -> _Submitted:
         connection = self._connection
         trial = _with_our_switches(trial)
-        job = Job(parcels=connection.packer.parcels_for(trial), session=connection.session)
+        self._used.add(trial.build)
+        job = Job(bundles=connection.packer.bundles_for(trial), session=connection.session)
         worker_id = self.only.id if self.only else self._builder_of(trial)
         needs: list[Machine | str | None] = [worker_id or self.machine]
         if trial.build == DEFAULT_BUILD:

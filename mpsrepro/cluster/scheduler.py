@@ -9,9 +9,9 @@ from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin
 
+from mpsrepro.cluster.bundle_store import BundleStore
 from mpsrepro.cluster.endpoint import Endpoint
 from mpsrepro.cluster.handshake import configure_dask, our_versions
-from mpsrepro.cluster.parcel_store import ParcelStore
 from mpsrepro.common.errors import InputError
 
 Tell = Callable[[str], None]
@@ -42,10 +42,10 @@ def serve(endpoint: Endpoint, tell: Tell) -> None:
     """Until Ctrl-C or SIGTERM."""
     configure_dask()
     with tempfile.TemporaryDirectory(prefix="mpsrepro-scheduler-") as folder:
-        asyncio.run(_serve(endpoint, ParcelStore(Path(folder)), tell))
+        asyncio.run(_serve(endpoint, BundleStore(Path(folder)), tell))
 
 
-async def _serve(endpoint: Endpoint, store: ParcelStore, tell: Tell) -> None:
+async def _serve(endpoint: Endpoint, store: BundleStore, tell: Tell) -> None:
     scheduler = _Scheduler(
         host=endpoint.host,
         port=endpoint.port,

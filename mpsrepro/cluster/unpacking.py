@@ -9,29 +9,29 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from mpsrepro.cluster.job import Job, Parcel
+from mpsrepro.cluster.bundle_store import BundleStore
+from mpsrepro.cluster.job import Bundle, Job
 from mpsrepro.cluster.packing import top_name
-from mpsrepro.cluster.parcel_store import ParcelStore
 from mpsrepro.data.codec import decode, encode
 from mpsrepro.data.family import Family
 from mpsrepro.data.trial import Reply, Trial
 
 Fetch = Callable[[str, int], bytes]
-"""A piece of a parcel, by digest and offset. Empty at its end."""
+"""A piece of a bundle, by digest and offset. Empty at its end."""
 
 
-def unpack(parcel: Parcel, store: ParcelStore, fetch: Fetch) -> str:
-    """This machine's path for `parcel.path`."""
-    if not store.has(parcel.digest):
+def unpack(bundle: Bundle, store: BundleStore, fetch: Fetch) -> str:
+    """This machine's path for `bundle.path`."""
+    if not store.has(bundle.digest):
         draft = secrets.token_hex(8)
         store.path(draft).mkdir()
         with tempfile.TemporaryFile() as archive:
-            while piece := fetch(parcel.digest, archive.tell()):
+            while piece := fetch(bundle.digest, archive.tell()):
                 archive.write(piece)
             with zipfile.ZipFile(archive) as zipped:
                 zipped.extractall(store.path(draft))
-        store.commit(draft, parcel.digest)
-    here = store.path(parcel.digest) / top_name(parcel.path)
+        store.commit(draft, bundle.digest)
+    here = store.path(bundle.digest) / top_name(bundle.path)
     if not here.exists():
         here.mkdir()  # A folder from which nothing is needed.
     return str(here)
@@ -61,7 +61,7 @@ def as_the_controller_sees(reply: Reply, job: Job, places: dict[str, str]) -> Re
         text = text.replace(_in_json(ours), _in_json(theirs))
     moved = decode(text, Reply)
     outcome = replace(moved.outcome, saved_call=reply.outcome.saved_call)
-    if outcome.exception == "FileNotFoundError" and not all(parcel.complete for parcel in job.parcels):
+    if outcome.exception == "FileNotFoundError" and not all(bundle.complete for bundle in job.bundles):
         reason = f"{outcome.message} (workers were sent only the files that the repro names)"
         outcome = replace(
             outcome, verdict="skip", family=Family.CLUSTER, message=reason, signature=None, failures=0

@@ -15,11 +15,11 @@ from msgspec.structs import replace
 from packaging.tags import platform_tags
 
 from mpsrepro.builds.environment.interpreter import default_python, inspect
+from mpsrepro.cluster.bundle_store import BundleStore
 from mpsrepro.cluster.endpoint import Endpoint
 from mpsrepro.cluster.handshake import Unreachable, configure_dask, greet
 from mpsrepro.cluster.host import Host
 from mpsrepro.cluster.member import Member, resource
-from mpsrepro.cluster.parcel_store import ParcelStore
 from mpsrepro.cluster.scheduler import Tell, until_stopped
 from mpsrepro.data.build import Sources
 from mpsrepro.data.codec import encode
@@ -49,7 +49,7 @@ def join(endpoint: Endpoint, tag: str | None, tell: Tell) -> None:
     with tempfile.TemporaryDirectory(prefix="mpsrepro-worker-") as name:
         folder = Path(name).resolve()
         (folder / "store").mkdir()
-        with closing(Host(member, ParcelStore(folder / "store"))) as host:
+        with closing(Host(member, BundleStore(folder / "store"))) as host:
             asyncio.run(until_stopped(_stay_joined(endpoint, host, folder, tell)))
 
 

@@ -21,3 +21,11 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, result: Any) -> None:
         super().__init__()
         self.result = result
+
+
+class IndexUnreachable(InputError):
+    """An index did not answer, so nothing can be said about which builds exist."""
+
+
+class Unresolvable(BuildUnavailable):
+    """The indexes answered, and no set of packages meets the requirements."""

@@ -116,9 +116,15 @@ def _recorded(tester: Tester, failure: Failure) -> History:
         "shown" in (failure.judge(each.outcome), failure.judge_other(each.outcome)) for each in tested
     ):
         answer, tested = None, ()
+    # Only beside a change has the bisect made sure of a pass.
+    sure = (
+        {side.build for edge in (*answer.edges, *answer.coarser) for side in (edge.before, edge.after)}
+        if answer
+        else ()
+    )
     for each in tested:
         known = builds.get((each.build, each.outcome.build))
-        if each.mark != "untested" and not (known and known.was_tested):  # it has made its own checks
+        if (each.mark == "bad" or each.build in sure) and not (known and known.was_tested):
             seen: Seen = "shown" if each.mark == "bad" else "absent"
             builds[each.build, each.outcome.build] = OnBuild(
                 build=each.build, outcome=each.outcome, seen=seen

@@ -24,19 +24,19 @@ def diagnose(tester: Tester, failure: Failure) -> tuple[Diagnosis, History]:
     if not failure.outcome.is_on_cpu and tester.options.watch != "only":
         control = _control_run(on_cpu, failure)
     kind, reason = blame(failure.outcome, control, history.elsewhere)
-    if control and control.verdict == "pass" and kind == "pytorch" and failure.outcome.op is None:
+    passed_on_cpu = control is not None and control.verdict == "pass"
+    if (
+        passed_on_cpu
+        and failure.outcome.op is None
+        and kind != blame(failure.outcome, None, history.elsewhere)[0]
+    ):
         # Nothing else ties it to the device, so one lucky pass on the CPU must not.
-        failure = failure.measured(hurried)
-        if failure.rate.is_flaky and not failure.is_absent(on_cpu):
-            control = None
-            kind, reason = blame(failure.outcome, None, history.elsewhere)
-            reason = (
-                reason
-                if kind == "pytorch"
-                else "It fails now and then, and the CPU was not seen to be free of that."
-            )
+        failure = failure.measured(tester)
+        if not failure.is_absent(on_cpu):
+            passed_on_cpu, kind = False, "unclear"
+            reason = "It passed on the CPU, but not often enough to tell that from chance."
     workarounds = [_passing_version(history)]
-    if control and control.verdict == "pass" and kind != "program":
+    if passed_on_cpu and kind != "program":
         workarounds.insert(0, find_workaround(hurried, failure))
     return Diagnosis(kind=kind, reason=reason, workarounds=tuple(filter(None, workarounds))), history
 

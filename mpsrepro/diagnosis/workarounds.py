@@ -46,23 +46,23 @@ def find_workaround(tester: Tester, failure: Failure) -> Workaround | None:
     return None
 
 
-def _fallback(tester: Tester, repro: Repro, failure: Outcome) -> Iterator[_Try]:
-    if failure.family == Family.NOT_IMPLEMENTED and failure.settings.get(FALLBACK) != "1":
+def _fallback(tester: Tester, repro: Repro, outcome: Outcome) -> Iterator[_Try]:
+    if outcome.family == Family.NOT_IMPLEMENTED and outcome.settings.get(FALLBACK) != "1":
         advice = "Let missing kernels run on the CPU, by setting this before Python starts"
         workaround = Workaround(kind="fallback", advice=advice, code=f"{FALLBACK}=1")
         yield _Try(workaround, tester.with_options(env=tester.options.env | {FALLBACK: "1"}), repro)
 
 
-def _edits(tester: Tester, repro: Repro, failure: Outcome) -> Iterator[_Try]:
-    line = failure.finding.line if failure.finding else failure.line
+def _edits(tester: Tester, repro: Repro, outcome: Outcome) -> Iterator[_Try]:
+    line = outcome.finding.line if outcome.finding else outcome.line
     statement = EditableStatement.at(repro.source, line) if line else None
     if statement is None:
         return
-    for method in _methods(failure):
+    for method in _methods(outcome):
         edits: Iterator[LineEdit] = statement.with_method(
-            method, failure.op.parsed.plain if failure.op else ""
+            method, outcome.op.parsed.plain if outcome.op else ""
         )
-        if failure.family == Family.FLOAT64:
+        if outcome.family == Family.FLOAT64:
             edits = chain(statement.in_single_precision(), edits)
         for edit in islice(edits, _MOST_EDITS_OF_A_KIND):
             if method == "contiguous":
@@ -73,9 +73,9 @@ def _edits(tester: Tester, repro: Repro, failure: Outcome) -> Iterator[_Try]:
             yield _Try(workaround, tester, structs.replace(repro, source=edit.source))
 
 
-def _methods(failure: Outcome) -> Iterator[str]:
-    inputs = failure.op.inputs if failure.op else ()
+def _methods(outcome: Outcome) -> Iterator[str]:
+    inputs = outcome.op.inputs if outcome.op else ()
     if any(each.traits for each in inputs):
         yield "contiguous"
-    if failure.family == Family.FLOAT64 or any(each.dtype not in ("float32", "complex64") for each in inputs):
+    if outcome.family == Family.FLOAT64 or any(each.dtype not in ("float32", "complex64") for each in inputs):
         yield "float"

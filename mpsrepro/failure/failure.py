@@ -5,14 +5,17 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Literal
 
 from msgspec import structs
 
 from mpsrepro.common.syntax import parse_or_none, statement_at, statements_in
-from mpsrepro.data.family import Family
-from mpsrepro.data.outcome import Outcome, merge_runs
+from mpsrepro.common.text import counted
+from mpsrepro.data.family import UNSUPPORTED, Family
+from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
+from mpsrepro.data.trial import DEFAULT_TIMEOUT
 from mpsrepro.failure.rate import FAILURES_TO_KNOW, MOST_RUNS, Rate
 from mpsrepro.failure.same import Symptom, same_failure
 from mpsrepro.probe.protocol.device_names import kind_of
@@ -23,6 +26,7 @@ Seen = Literal["shown", "absent", "unclear"]
 
 _RUNS_IF_STEADY = 9
 _RUNS_IF_FLAKY = 30
+_MOST_RUNS_OF_A_PROGRAM = 2
 _PATIENCE = 60.0
 """Seconds for one series of repeated runs."""
 
@@ -39,7 +43,9 @@ class Failure:
     @property
     def rate(self) -> Rate:
         outcome = self.outcome
-        if outcome.growth and outcome.failures == outcome.runs:  # a leak is measured over many repetitions
+        # A leak is measured over many repetitions. A program is not run again, but a kernel stays missing.
+        is_steady = outcome.growth or (self.repro.is_program and outcome.family in UNSUPPORTED)
+        if is_steady and outcome.failures == outcome.runs:
             return Rate(max(outcome.runs, _RUNS_IF_STEADY))
         return Rate(outcome.failures, outcome.runs - outcome.failures)
 
@@ -70,7 +76,10 @@ class Failure:
         )
         is_same = self.is_like(Symptom.of(outcome)) or bool(is_unnamed and self.rate.is_flaky)
         if is_same and edited is not None and self.statement:
-            is_same = statement_at(edited, outcome.line) in {self.statement, *statements_in(*self._loops)}
+            is_same = statement_at(edited, outcome.line) in {
+                self.statement,
+                *statements_in(*self._loops[-1:]),
+            }
         return self._seen(outcome, is_same)
 
     def is_like(self, symptom: Symptom) -> bool:
@@ -81,43 +90,45 @@ class Failure:
         """Whether a run that shows it still names the op, and needs no more watching than it did."""
         return bool(outcome.op or not self.outcome.op) and outcome.found_by_watching <= self.needs_watching
 
+    def counted_in(self, outcomes: Sequence[Outcome]) -> "Failure":
+        """The failure with its rate over these runs. A run that fails in another way has missed it."""
+        shown = [outcome for outcome in outcomes if self._is_in(outcome)]
+        runs, failures = sum(each.runs for each in outcomes), sum(each.failures for each in shown)
+        return replace(self, outcome=structs.replace(self.outcome, runs=runs, failures=failures))
+
     def measured(self, tester: Tester) -> "Failure":
-        """The failure with its rate measured, as far as time allows. A hang or a leak is not run again."""
+        """The failure with its rate measured, as far as time allows.
+
+        The user's own program is not run again for that, and nor is a hang or a leak.
+        """
         is_costly = tester.options.watch == "only" or self.outcome.verdict in ("timeout", "memory", "leak")
-        if is_costly or self.is_measured or self.rate.is_known:
+        if is_costly or self.repro.is_program or self.is_measured or self.rate.is_known:
             return self
         tester.say("counting how often it fails")
-        earlier = [self.outcome]
+        earlier, measured = [self.outcome], replace(self, is_measured=True)
         if not self.rate.is_flaky:
             earlier += self._repeat(self._watching_if_needed(tester), self.repro, range(1, _RUNS_IF_STEADY))
-            if all(outcome.failed for outcome in earlier):
-                runs = sum(outcome.runs for outcome in earlier)
-                return replace(
-                    self, outcome=structs.replace(self.outcome, runs=runs, failures=runs), is_measured=True
-                )
+            if all(map(self._is_in, earlier)):
+                return measured.counted_in(earlier)
         # A series of its own, since the earlier runs stopped at a failure and would overstate the rate.
-        counted: list[Outcome] = []
+        series: list[Outcome] = []
         for outcome in self._repeat(tester, self.repro, range(MOST_RUNS), "rate"):
-            counted.append(outcome)
-            if len(counted) >= _RUNS_IF_FLAKY and sum(each.failed for each in counted) >= FAILURES_TO_KNOW:
+            series.append(outcome)
+            if len(series) >= _RUNS_IF_FLAKY and sum(map(self._is_in, series)) >= FAILURES_TO_KNOW:
                 break
-        is_mixed = len({outcome.failed for outcome in counted}) > 1
-        return replace(self, outcome=_merged(counted if is_mixed else earlier + counted), is_measured=True)
+        runs = series if len(set(map(self._is_in, series))) > 1 else earlier + series
+        clearest = _clearest([each for each in runs if self.judge(each) == "shown"] or [self.outcome])
+        return replace(measured, outcome=clearest).counted_in(runs)
 
     def is_absent(self, tester: Tester, repro: Repro | None = None) -> bool:
         """Whether the repro, or an edit of it, passes there as often as the rate demands."""
         needed = self.rate.runs_to_rule_out
-        if needed > MOST_RUNS or tester.options.watch == "only":
+        most = _MOST_RUNS_OF_A_PROGRAM if self.repro.is_program else MOST_RUNS
+        if needed > most or tester.options.watch == "only":
             return False
-        tester.say(f"checking that it passes {needed} times on {tester.build.short_name}")
-        passes = 0
-        for outcome in self._repeat(
-            self._watching_if_needed(tester), repro or self.repro, range(needed), "check"
-        ):
-            if not self.would_have_shown(outcome):
-                return False
-            passes += 1
-        return passes == needed
+        tester.say(f"checking that it passes {counted(needed, 'time')} on {tester.build.short_name}")
+        runs = self._repeat(self._watching_if_needed(tester), repro or self.repro, range(needed), "check")
+        return sum(1 for _ in takewhile(self.would_have_shown, runs)) == needed
 
     def would_have_shown(self, outcome: Outcome) -> bool:
         """Whether the run passed, and was of a kind in which this failure can show."""
@@ -138,7 +149,7 @@ class Failure:
 
     @cached_property
     def _loops(self) -> list[ast.While | ast.For]:
-        """For a hang, the loops around its line: the limit stops an endless loop at any of its lines."""
+        """For a hang, the loops around its line, outermost first. A limit stops one at any line."""
         tree = parse_or_none(self.repro.source) if self.outcome.verdict == "timeout" else None
         loops = [node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.While | ast.For)]
         return [loop for loop in loops if _holds(loop, self.outcome.line)]
@@ -149,9 +160,20 @@ class Failure:
     def _watching_if_needed(self, tester: Tester) -> Tester:
         return tester.with_options(watch="second" if self.needs_watching else "off")
 
+    def _is_in(self, outcome: Outcome) -> bool:
+        """Whether a run counts towards the rate.
+
+        A flaky bug may show at several lines. Where the untouched run can fail, only that counts.
+        """
+        if outcome.found_by_watching and not self.needs_watching:
+            return False
+        return "shown" in (self.judge(outcome), self.judge_other(outcome))
+
     def _repeat(self, tester: Tester, repro: Repro, runs: range, series: str = "") -> Iterator[Outcome]:
         """A few runs at a time, without their output shown, until the time is up or one is skipped."""
         deadline, at_once = time.monotonic() + _PATIENCE, 2 * tester.session.runner.jobs
+        if tester.options.trust:  # they share the user's folder, and have no limit of their own
+            tester, at_once = tester.with_options(timeout=tester.options.timeout or DEFAULT_TIMEOUT), 1
         if self.outcome.verdict != "timeout" and (self.outcome.seconds or 0) > _PATIENCE:
             return
         while runs and time.monotonic() < deadline:
@@ -166,15 +188,10 @@ def _holds(loop: ast.stmt, line: int | None) -> bool:
     return loop.lineno <= (line or 0) <= (loop.end_lineno or 0)
 
 
-def _merged(outcomes: Sequence[Outcome]) -> Outcome:
-    """A trial is two runs. Where the untouched one can fail, only that counts, as under plain `python`."""
-    failed = [outcome for outcome in outcomes if outcome.failed]
-    named = [outcome for outcome in failed if outcome.op]
-    failed = [outcome for outcome in failed if not outcome.found_by_watching] or failed
-    clearest = merge_runs([outcome for outcome in failed if outcome.op] or failed)
-    if not clearest.op and (watched := next((o for o in named if o.verdict == clearest.verdict), None)):
-        clearest = structs.replace(
-            clearest, op=watched.op, findings=watched.findings, saved_call=watched.saved_call
-        )
-    runs, failures = sum(outcome.runs for outcome in outcomes), sum(outcome.failures for outcome in failed)
-    return structs.replace(clearest, runs=runs, failures=failures)
+def _clearest(shown: Sequence[Outcome]) -> Outcome:
+    """Of runs that show a failure, one that needs no watching and names the op, as far as any does."""
+    clearest = min(shown, key=lambda outcome: (outcome.found_by_watching, outcome.op is None))
+    named = next((outcome for outcome in shown if outcome.op), None)
+    if clearest.op or named is None:
+        return clearest
+    return structs.replace(clearest, op=named.op, findings=named.findings, saved_call=named.saved_call)

@@ -3,8 +3,6 @@
 import time
 from collections.abc import Sequence
 
-from msgspec import structs
-
 from mpsrepro.data.build import Build
 from mpsrepro.data.outcome import Outcome, merge_runs
 from mpsrepro.data.repro import Repro
@@ -40,19 +38,25 @@ def choose_repro(session: Session, repros: Sequence[Repro], builds: Sequence[Bui
 
 
 def find_failure(
-    session: Session, repro: Repro, builds: Sequence[Build], tries: int | None = None
+    session: Session,
+    repro: Repro,
+    builds: Sequence[Build],
+    tries: int | None = None,
+    *,
+    needs_op: bool = False,
 ) -> tuple[Tester, Failure]:
     """The first of the builds on which the repro fails, and how. Raises `NoFailure`.
 
     A repro that passes may be flaky, so it gets `tries` runs, or as many as fit in a short while. A server
-    never ends, so Ctrl-C ends only the user's program, once an op of it has failed.
+    never ends, so Ctrl-C ends only the user's program, once an op of it has failed. With `needs_op`, a
+    failure that names no op gets a few more runs.
     """
     session.say(f"running {repro.name}")
     try:
         first = session.run(session.tester(build).trial(repro) for build in builds)
         outcomes = dict(zip(builds, first, strict=True))
         for build in sorted(builds, key=lambda build: not outcomes[build].failed):
-            outcomes[build] = _wait_for_it(session.tester(build), repro, outcomes[build], tries)
+            outcomes[build] = _wait_for_it(session.tester(build), repro, outcomes[build], tries, needs_op)
             if outcomes[build].failed:
                 return session.tester(build), Failure(repro, outcomes[build])
     except KeyboardInterrupt:
@@ -75,23 +79,25 @@ def recorded_failure(tester: Tester, repro: Repro) -> Failure | None:
     return None
 
 
-def _wait_for_it(tester: Tester, repro: Repro, first: Outcome, tries: int | None) -> Outcome:
+def _wait_for_it(tester: Tester, repro: Repro, first: Outcome, tries: int | None, needs_op: bool) -> Outcome:
     outcomes = [first]
     deadline = time.monotonic() + _PATIENCE - (first.seconds or 0)
-    while len(outcomes) < (tries or UNMEASURED.runs_needed(SURE)) and not _is_settled(tester, outcomes):
+    while len(outcomes) < (tries or UNMEASURED.runs_needed(SURE)) and not _is_settled(
+        outcomes, needs_op and tester.options.watch == "second"
+    ):
         if time.monotonic() > deadline and (not tries or outcomes[-1].failed):
             break
         tester.say(f"running {repro.name}, try {len(outcomes) + 1}")
         outcomes.append(tester.run(repro, len(outcomes)))
-    merged, last = merge_runs(outcomes), outcomes[-1]
-    return structs.replace(last, runs=merged.runs, failures=merged.failures) if last.op else merged
+    chosen = outcomes[-1] if outcomes[-1].op else merge_runs(outcomes)
+    return Failure(repro, chosen).counted_in(outcomes).outcome if chosen.failed else chosen
 
 
-def _is_settled(tester: Tester, outcomes: list[Outcome]) -> bool:
+def _is_settled(outcomes: list[Outcome], needs_op: bool) -> bool:
     """A flaky failure has no op if it missed the watched run, and then another try may name one."""
     last = outcomes[-1]
     if last.op or last.verdict in ("skip", "timeout", "leak"):
         return True
-    if tester.options.watch != "second":
+    if not needs_op:
         return last.failed
     return len(outcomes) >= _FAILURES_WITHOUT_AN_OP and all(each.failed for each in outcomes)

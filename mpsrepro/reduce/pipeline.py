@@ -29,8 +29,14 @@ def reduce(
     tester = session.tester(build)
     try:
         recorded = None if fresh else recorded_failure(tester, repro)
-        reduction = recorded and reduce_op(tester, recorded, best)
-        reduction = reduction or reduce_failure(tester, _failure(tester, repro, tries), good, best)
+        reduction = reduce_op(tester, recorded, best) if recorded else None
+        if reduction is None:
+            failure = _failure(tester, repro, tries)
+            reduction = (
+                _of_stopped_program(tester, failure, best)
+                if failure.was_stopped
+                else reduce_failure(tester, failure, good, best)
+            )
     except KeyboardInterrupt:
         if best.reduction is None:
             raise
@@ -57,9 +63,18 @@ def reduce_failure(
     return reduce_source(tester, failure, good, best)
 
 
+def _of_stopped_program(tester: Tester, failure: Failure, best: BestSoFar) -> Reduction:
+    """Where its op cannot be lifted out, the Ctrl-C that ended the program ends the command too."""
+    try:
+        return reduce_failure(tester, failure, best=best)
+    except NotReduced as error:
+        tester.session.progress.note(f"Nothing was reduced: {error}.")
+        raise KeyboardInterrupt from error
+
+
 def _failure(tester: Tester, repro: Repro, tries: int | None) -> Failure:
     try:
-        return find_failure(tester.session, repro, [tester.build], tries)[1]
+        return find_failure(tester.session, repro, [tester.build], tries, needs_op=True)[1]
     except NoFailure as error:
         outcome = error.outcomes[tester.build]
     if outcome.verdict == "skip":

@@ -62,8 +62,7 @@ def report(session: Session, repros: Sequence[Repro], request: ReportRequest) ->
         raise NothingToReport(_why_not(session, error)) from None
     if failure.was_stopped:
         tester = tester.with_options(watch="only")
-    elif not repro.is_program:
-        failure = failure.measured(tester)
+    failure = failure.measured(tester)
     diagnosis, history = diagnose(tester, failure)
     warnings = _warnings(diagnosis, history)
     for warning in warnings:  # now, since what follows is slow
@@ -82,7 +81,7 @@ def report(session: Session, repros: Sequence[Repro], request: ReportRequest) ->
         )
     if reduces and shown.kind == "reduced":
         journal.save_result("reduce", repro, device, shown.reduction)
-    tested = [each.build for each in history.builds if each.was_tested]
+    tested = [each.build for each in history.builds if each.outcome.verdict != "skip"]
     wants_test = not request.as_comment and diagnosis.kind != "program"
     evidence = Evidence(
         failure=failure,

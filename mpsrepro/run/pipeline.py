@@ -1,7 +1,8 @@
 """Run each repro on each build and kind of machine."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, product, zip_longest
+from itertools import chain, product, zip_longest
 
 from msgspec import Struct, structs
 
@@ -22,6 +23,8 @@ class ReproResult(Struct, frozen=True):
     repro: Repro
     build: Build
     outcome: Outcome
+    alike: int = 1
+    """How many of the runs ended as `outcome` did. `outcome.failures` counts failures of any kind."""
     diagnosis: Diagnosis | None = None
     next_command: str | None = None
     """What to run next, after a failure."""
@@ -61,20 +64,23 @@ def _trials(session: Session, repros: Sequence[Repro], specs: Sequence[str]) -> 
 def _results(session: Session, trials: Sequence[Trial], repeat: int) -> Iterator[ReproResult]:
     outcomes = session.run(structs.replace(trial, repetition=n) for trial in trials for n in range(repeat))
 
-    def with_progress() -> Iterator[Outcome]:
-        total = len(trials) * repeat
-        for done in range(total):
-            session.say(trials[done // repeat].repro.name, done, total)
-            yield next(outcomes)
+    def runs_of(place: int, kinds: Counter[tuple[str, str | None]]) -> Iterator[Outcome]:
+        for done in range(place * repeat, (place + 1) * repeat):
+            session.say(trials[place].repro.name, done, len(trials) * repeat)
+            outcome = next(outcomes)
+            kinds[outcome.verdict, outcome.signature] += 1
+            yield outcome
 
-    shown = with_progress()
-    for trial in trials:
-        yield ReproResult(trial.repro, trial.build, merge_runs(islice(shown, repeat)).without_saved_call())
+    for place, trial in enumerate(trials):
+        kinds: Counter[tuple[str, str | None]] = Counter()
+        merged = merge_runs(runs_of(place, kinds)).without_saved_call()
+        yield ReproResult(trial.repro, trial.build, merged, kinds[merged.verdict, merged.signature])
 
 
 def _diagnose_first_failure(session: Session, results: list[ReproResult]) -> None:
     for place, result in enumerate(results):
         if result.outcome.failed and not result.outcome.is_on_cpu:
-            diagnosis, _ = diagnose(session.tester(result.build), Failure(result.repro, result.outcome))
+            failure = Failure(result.repro, structs.replace(result.outcome, failures=result.alike))
+            diagnosis, _ = diagnose(session.tester(result.build), failure)
             results[place] = structs.replace(result, diagnosis=diagnosis)
             return

@@ -13,6 +13,7 @@ from msgspec import json, structs
 from mpsrepro.builds.provider import Provider
 from mpsrepro.common.errors import BuildUnavailable, ProtocolError
 from mpsrepro.common.progress import Progress, no_progress
+from mpsrepro.common.text import loggable
 from mpsrepro.data.build import Build, Sources
 from mpsrepro.data.family import Family
 from mpsrepro.data.outcome import Outcome
@@ -107,7 +108,7 @@ class LocalRunner:
             with self._runs_on(trial) as runs:
                 reply = runs.carry_out(trial)
         except BuildUnavailable as error:
-            logger.info("%s is unavailable: %s", trial.build.label, error)
+            logger.info("%s is unavailable: %s", trial.build.label, loggable(str(error)))
             return skipped(trial, self.machine, Family.BUILD, str(error))
         except ProtocolError as error:
             if not trial.runs_the_repro:
@@ -157,5 +158,5 @@ def build_identity(provider: Provider, trial: Trial) -> str:
     try:
         return provider.identity(trial.build, trial.requirements, trial.options.sources)
     except BuildUnavailable as error:
-        logger.debug("%s has no identity: %s", trial.build.label, error)
+        logger.debug("%s has no identity: %s", trial.build.label, loggable(str(error)))
         return trial.build.label

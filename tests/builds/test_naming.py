@@ -7,10 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from mpsrepro.builds.environment.interpreter import default_python
-from mpsrepro.builds.errors import IndexUnreachable
 from mpsrepro.builds.index import listing
 from mpsrepro.builds.spec import resolve_build
-from mpsrepro.common.errors import InputError
+from mpsrepro.common.errors import IndexUnreachable, InputError
 from mpsrepro.data.build import Sources
 from tests.support.commands import CLOSED_PORT
 from tests.support.wheels import OUR_PYTHON, tiny_wheel

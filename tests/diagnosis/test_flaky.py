@@ -40,14 +40,14 @@ class ListJournal(list):
         return None
 
 
-def diagnosed(behaviour, failure=STRIDED, **runner):
+def diagnosed(behaviour, failure=STRIDED, repro=REPRO, **runner):
     """As `run --torch OLD --torch NEW` does, when its first run on OLD has failed."""
     first = iter([failure])
     session = type("InMemory", (Session,), {"journal": ListJournal()})(
         FunctionRunner(lambda trial: next(first, None) or behaviour(trial), **runner)
     )
-    outcome, _ = (session.tester(build).run(REPRO) for build in (OLD, NEW))
-    return diagnose(session.tester(OLD), Failure(REPRO, outcome))
+    outcome, _ = (session.tester(build).run(repro) for build in (OLD, NEW))
+    return diagnose(session.tester(OLD), Failure(repro, outcome))
 
 
 @pytest.mark.parametrize("chance", [0.1, 0.3, 0.5, 0.7, 0.9])
@@ -102,3 +102,44 @@ def test_a_lucky_pass_on_the_cpu_does_not_make_it_the_devices_bug():
         lambda trial: segfault if trial.repetition % 3 == 1 or trial.build == NEW else PASS, segfault
     )
     assert diagnosis.kind == "unclear"
+
+
+def test_another_failure_does_not_make_a_flaky_one_look_steady():
+    lot = random.Random(0)
+    unrelated = {"verdict": "error", "family": "exception", "signature": "OSError", "line": 2}
+
+    def behaviour(trial):
+        return STRIDED if lot.random() < 0.3 else unrelated if trial.build == OLD else PASS
+
+    assert not any(diagnosed(behaviour)[1].fixed_in for _ in range(60))
+
+
+def test_a_hang_that_passes_once_on_the_cpu_is_not_yet_the_devices():
+    hang = {"verdict": "timeout", "family": "timeout", "signature": "timeout", "line": 3}
+    diagnosis, _ = diagnosed(
+        lambda trial: PASS if trial.options.device and trial.repetition < 3 else hang, hang
+    )
+    assert diagnosis.kind == "unclear"
+
+
+@pytest.mark.parametrize(
+    ("failure", "most_runs", "workarounds"),
+    [
+        (CRASH, 3, []),
+        (
+            {"verdict": "error", "family": "not-implemented", "signature": "no kernel"},
+            8,
+            ["fallback", "version"],
+        ),
+    ],
+)
+def test_the_users_own_program_is_not_repeated_for_its_rate(failure, most_runs, workarounds):
+    runs = []
+
+    def behaviour(trial):
+        runs.append(trial)
+        return PASS if trial.build == NEW or trial.options.device or trial.options.env else failure
+
+    diagnosis, _ = diagnosed(behaviour, failure, Repro(name="serve", module="serve", is_program=True))
+    assert [each.kind for each in diagnosis.workarounds] == workarounds
+    assert len(runs) <= most_runs

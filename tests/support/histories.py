@@ -9,8 +9,8 @@ from packaging.version import Version
 
 from mpsrepro.bisect.pipeline import bisect
 from mpsrepro.bisect.request import BisectRequest
-from mpsrepro.builds.errors import IndexUnreachable
 from mpsrepro.builds.index import listing
+from mpsrepro.common.errors import IndexUnreachable
 from mpsrepro.data.build import Build, BuildInfo
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Options

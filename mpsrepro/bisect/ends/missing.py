@@ -1,6 +1,7 @@
 """The first stage when an end is missing: find a build that fails, then the change on each side of it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from mpsrepro.bisect.ends import timeline
 from mpsrepro.bisect.ends.first_failure import FirstFailure
 from mpsrepro.bisect.ends.given import first_stage
 from mpsrepro.bisect.marking.by_failure import FailureMarker
-from mpsrepro.bisect.result import Direction, Edge, NoAnswer
+from mpsrepro.bisect.result import Direction, Edge, NoAnswer, NoChange
 from mpsrepro.bisect.stages import Stages
 from mpsrepro.data.build import Build
 
@@ -70,7 +71,8 @@ def _same_version_built_otherwise(stages: Stages, builds: Sequence[Build]) -> Ed
             note = (
                 "Both have one version, so they differ in how they were built or in the packages beside them."
             )
-            return replace(stages.narrow("wheel", [twin, build], "regression"), notes=(note,))
+            with suppress(NoChange):  # a flaky bug may fail on the twin after all
+                return replace(stages.narrow("wheel", [twin, build], "regression"), notes=(note,))
     return None
 
 

@@ -9,9 +9,8 @@ from packaging.version import Version
 from mpsrepro.bisect.commits.stage import is_older
 from mpsrepro.bisect.result import Direction, Edge, Stage
 from mpsrepro.bisect.stages import Stages
-from mpsrepro.builds.errors import IndexUnreachable
 from mpsrepro.builds.spec import resolve_build
-from mpsrepro.common.errors import InputError
+from mpsrepro.common.errors import IndexUnreachable, InputError
 from mpsrepro.common.versions import day_of, public_version
 from mpsrepro.data.build import Build
 

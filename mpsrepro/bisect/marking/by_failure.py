@@ -38,7 +38,7 @@ class FailureMarker:
         self._runs: dict[Build, list[Outcome]] = {}
         self._bad_end: Build | None = None
         self._good_seconds: float | None = None
-        self._sightings: dict[Build, Counter[Seen]] = {}
+        self._counts: dict[Build, Counter[Seen]] = {}
 
     def look(self, builds: Sequence[Build], passes: int = 1, seconds: float = math.inf) -> None:
         """Run each until it fails or has passed that often, while no failure is known."""
@@ -66,7 +66,7 @@ class FailureMarker:
     def amend(self, **changes: object) -> None:
         """Change the rule. Earlier runs are judged again."""
         self.rule = replace(self.rule, **changes)
-        self._sightings.clear()
+        self._counts.clear()
 
     def marks(self, builds: Sequence[Build], final: bool) -> list[Mark]:
         self._run_until_enough(builds, lambda build: self._missing_runs(build, final))
@@ -134,9 +134,9 @@ class FailureMarker:
         return Rate(sum(seen["shown"] for seen in counted), sum(seen["absent"] for seen in counted))
 
     def _seen(self, build: Build) -> Counter[Seen]:
-        if build not in self._sightings:
-            self._sightings[build] = Counter(map(self.rule.judge, self._runs.get(build, ())))
-        return self._sightings[build]
+        if build not in self._counts:
+            self._counts[build] = Counter(map(self.rule.judge, self._runs.get(build, ())))
+        return self._counts[build]
 
     def _mark(self, build: Build) -> Mark:
         seen = self._seen(build)
@@ -182,7 +182,7 @@ class FailureMarker:
 
     def _record(self, build: Build, outcome: Outcome) -> None:
         self._runs.setdefault(build, []).append(outcome)
-        self._sightings.pop(build, None)
+        self._counts.pop(build, None)
         if self._good_seconds is None and outcome.verdict == "pass":
             self._good_seconds = outcome.seconds
         at_another_place = build == self._bad_end and self.rule.judge(outcome) == "unclear"

@@ -19,12 +19,11 @@ from mpsrepro.builds.environment.compatibility import COMPANIONS, constraints_fo
 from mpsrepro.builds.environment.fingerprint import digest, requirements_fingerprint
 from mpsrepro.builds.environment.interpreter import Interpreter
 from mpsrepro.builds.environment.packages import Package, packages_in, sizes_in
-from mpsrepro.builds.errors import Unresolvable
 from mpsrepro.builds.store import entries
 from mpsrepro.builds.store.entries import Manifest, StoreEntry
 from mpsrepro.builds.store.install import precompile
 from mpsrepro.builds.work import Work
-from mpsrepro.common.errors import BuildUnavailable
+from mpsrepro.common.errors import BuildUnavailable, Unresolvable
 from mpsrepro.common.text import loggable, without_logins
 from mpsrepro.data.build import Sources
 

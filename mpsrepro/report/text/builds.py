@@ -19,7 +19,10 @@ _PYTORCH = "https://github.com/pytorch/pytorch"
 def has_todays_nightly(history: History, today: date) -> bool:
     """Told from dates alone, since asking the index would need the network."""
     earliest = int(f"{today - _STILL_NEWEST:%Y%m%d}")
-    return any((tried.version.dev or 0) >= earliest and tried.was_tested for tried in history.builds)
+    return any(
+        (on_build.version.dev or 0) >= earliest and on_build.outcome.verdict != "skip"
+        for on_build in history.builds
+    )
 
 
 def builds_table(history: History, markdown: Markdown) -> str | None:
@@ -31,7 +34,7 @@ def builds_table(history: History, markdown: Markdown) -> str | None:
 
 
 def names(builds: Sequence[OnBuild], markdown: Markdown) -> str:
-    first, *others = dict.fromkeys(markdown.code(tried.name) for tried in builds)
+    first, *others = dict.fromkeys(markdown.code(on_build.name) for on_build in builds)
     if len(others) > 2:
         return f"{len(others) + 1} builds from {first} to {others[-1]}"
     return listed([first, *others], "and")
@@ -53,12 +56,12 @@ def bisect_account(history: History, markdown: Markdown) -> Iterator[str]:
             yield bullets(_suspect(each, markdown, is_settled) for each in edge.suspects[:_MOST_SUSPECTS])
 
 
-def _result(tried: OnBuild, markdown: Markdown) -> str:
-    outcome = tried.outcome
-    if tried.seen == "shown":
+def _result(on_build: OnBuild, markdown: Markdown) -> str:
+    outcome = on_build.outcome
+    if on_build.seen == "shown":
         rate = f" in {outcome.failures} of {outcome.runs} runs" if outcome.failures < outcome.runs else ""
         return f"**{outcome.verdict}**{rate}"
-    if tried.seen == "absent":
+    if on_build.seen == "absent":
         return "passes"
     if outcome.verdict == "pass":
         return "not seen to fail, in runs that could have missed it"

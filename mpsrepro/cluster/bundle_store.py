@@ -1,4 +1,4 @@
-"""Parcels (a repro's folder, a wheel) by digest: sent once to the scheduler, fetched by workers."""
+"""Bundles (a repro's folder, a wheel) by digest: sent once to the scheduler, fetched by workers."""
 
 import os
 import shutil
@@ -6,12 +6,12 @@ import time
 from pathlib import Path
 
 CHUNK = 8 << 20
-"""Parcels travel in pieces, so that heartbeats get through between them."""
+"""Bundles travel in pieces, so that heartbeats get through between them."""
 
 _KEEP_SECONDS = 24 * 3600
 
 
-class ParcelStore:
+class BundleStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
