@@ -1,0 +1,65 @@
+"""The probe tells of every exception that keeps a valid case from running. One real trial, without OpInfo."""
+
+import base64
+import struct
+
+from mpsrepro.builds.spec import resolve_build
+from mpsrepro.data.build import Sources
+from mpsrepro.data.trial import Options
+from mpsrepro.probe.protocol.axes import Case
+from mpsrepro.session.session import Session
+from mpsrepro.sweep.plan import OpCases
+from mpsrepro.sweep.running import run_cases
+from mpsrepro.sweep.tally import Cell
+from mpsrepro.trial.runner import LocalRunner
+from tests.support.op_calls import described_call, described_tensor
+
+FAULT = """
+def sinh(x):
+    if x.requires_grad:
+        raise RuntimeError("no graph for training")
+    return x.cpu().sinh().to("mps")
+
+
+def to_copy(x, dtype=None, device=None, memory_format=None, **_):
+    if x.device.type == "cpu" and x.dtype == torch.int16:
+        raise RuntimeError("no buffer")
+    if x.device.type == "cpu" and x.dtype == torch.int8:
+        raise TypeError("int8 is not supported")
+    return torch.empty_like(x, dtype=dtype, device=device, memory_format=memory_format).copy_(x)
+
+
+kernel("sinh", sinh)
+kernel("_to_copy", to_copy)
+"""
+
+
+def sample(op):
+    return {
+        "call": described_call(op, described_tensor([3], [1], device="cpu")),
+        "saved": [{"at": 0, "start": 0, "bytes": 12}],
+        "data": base64.b64encode(struct.pack("3f", 0.5, 1, 2)).decode(),
+    }
+
+
+def test_each_exception_is_a_finding_or_is_listed(standin, write, home):
+    cases = sound, training, unmoved, refused, _invalid, unmade = [
+        Case(0, "function", "float32", "contiguous"),
+        Case(0, "backward", "float32", "contiguous"),
+        Case(0, "function", "int16", "contiguous"),
+        Case(0, "function", "int8", "contiguous"),
+        Case(1, "function", "float32", "contiguous"),
+        Case(2, "function", "float32", "contiguous"),
+    ]
+    plan = OpCases("sinh", [sample("sinh"), sample("bitwise_not"), sample("no_such_op")], cases)
+    build = resolve_build(str(standin(write("fault.py", FAULT))), Sources())
+    with LocalRunner(1) as runner:
+        (tally,) = run_cases(Session(runner, Options(device="mps")).tester(build), [plan], 1, "sweeping")
+    assert tally.passed == {Cell.of(sound): 1}
+    assert {case: (each.op, each.signature) for case, each in tally.failed.items()} == {
+        training: ("aten.sinh.default", "RuntimeError: no graph for training")
+    }
+    assert list(tally.unsupported) == [refused]
+    assert list(tally.untested) == [unmoved, unmade]
+    assert "the device raised" in tally.untested[unmoved] and "no buffer" in tally.untested[unmoved]
+    assert tally.untested[unmade].startswith("mpsrepro could not make the case")

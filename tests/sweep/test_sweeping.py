@@ -1,0 +1,240 @@
+"""Whole sweeps of a made-up device."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from mpsrepro.data.outcome import Op
+from mpsrepro.probe.protocol.axes import LAST_OUTPUT
+from mpsrepro.probe.protocol.op_names import parse_op
+from mpsrepro.probe.protocol.tasks import (
+    BatchEnded,
+    CaseFailed,
+    CaseNotRun,
+    CaseRan,
+    CaseWrote,
+    CollectSamples,
+    EntrySampled,
+    InProgress,
+    SamplingBegan,
+    SweepCases,
+)
+from mpsrepro.signatures.exceptions import describe_exception
+from mpsrepro.signatures.recognise import recognise
+from mpsrepro.sweep.pipeline import sweep
+from tests.support.op_calls import described_call
+from tests.support.sessions import release, reply, session_of
+
+DTYPES = ("float32", "float16", "int32")
+ASSERTION = "MPSGraphExecutable.mm:1377: failed assertion `Incompatible element type for parameter'\n"
+DROPPED = "Error: command buffer exited with error status.\n\tInternal Error (0000000e)\n"
+REFUSAL = "MPS does not support this op with int32 input"
+
+
+def crash(signal):
+    return {"verdict": "crash", "signal": signal, "family": "signal", "signature": signal}
+
+
+DEATHS = {
+    "aborts": ("op", "SIGABRT"),
+    "hangs": ("op", "SIGALRM"),
+    "kills the reference": ("reference", "SIGSEGV"),
+    "dies in its inputs": ("inputs", "SIGSEGV"),
+}
+EVENTS = {
+    "passes": lambda n, op: [CaseRan(n, was_compared=True)],
+    "is not compared": lambda n, op: [CaseRan(n, was_compared=False)],
+    "is invalid": lambda n, op: [],
+    "is wrong": lambda n, op: [CaseFailed(n, op, "values")],
+    "is wrong only here": lambda n, op: [CaseFailed(n, op, "values")],
+    "is wrong after others": lambda n, op: [CaseFailed(n, op, "values")],
+    "raises": lambda n, op: [CaseFailed(n, op, "raises", "RuntimeError", "no graph")],
+    "refuses": lambda n, op: [CaseFailed(n, op, "raises", "RuntimeError", REFUSAL)],
+    "drops its work": lambda n, op: [CaseRan(n, was_compared=True), CaseWrote(n, op, DROPPED)],
+    "warns": lambda n, op: [CaseRan(n, was_compared=True), CaseWrote(n, op, "UserWarning: slow\n")],
+    "raises for its inputs": lambda n, op: [CaseNotRun(n, False, "RuntimeError", "no buffer")],
+    "refuses its inputs": lambda n, op: [CaseNotRun(n, False, "RuntimeError", REFUSAL)],
+    "trips mpsrepro": lambda n, op: [CaseNotRun(n, True, "NotImplementedError", "not supported")],
+}
+WHEN_WATCHED = {
+    "aborts": crash("SIGABRT") | {"signature": recognise(ASSERTION).signature, "family": "mpsgraph-assert"},
+    "hangs": {"verdict": "timeout", "family": "timeout", "signature": "timeout"},
+    "is wrong": {"verdict": "mismatch", "family": "op-values", "message": "is wrong"},
+    "raises": {"verdict": "error", "signature": describe_exception("RuntimeError", "no graph").signature},
+    "drops its work": {"verdict": "error", "signature": recognise(DROPPED).signature},
+}
+
+
+class Device:
+    """Each op is a function from a case to the words for what becomes of it. It has two samples."""
+
+    def __init__(self, **ops):
+        self._ops, self.ran = ops, []
+
+    def __call__(self, trial):
+        answer = {CollectSamples: self._collect, SweepCases: self._sweep}.get(type(trial.task), self._watch)
+        return answer(trial, trial.task)
+
+    def did(self, words, op=None):
+        return sum(did == words and op in (None, name) for name, _, did in self.ran)
+
+    def _collect(self, trial, task):
+        events = []
+        for index, op in enumerate(list(self._ops)[task.start :: task.step]):
+            samples = [{"call": described_call(op, number), "saved": [], "data": ""} for number in range(2)]
+            events.append(EntrySampled(index, op, [{"op": op, "is_own": True, "samples": samples}]))
+        began = SamplingBegan(list(DTYPES), [], {})
+        return reply(trial, began, *events, BatchEnded(len(events), is_complete=True))
+
+    def _sweep(self, trial, task):
+        events = []
+        for index, case in enumerate(task.cases):
+            call = task.samples[case.sample]["call"]
+            name = parse_op(call["op"]).base
+            self.ran.append((name, case._replace(sample=call["args"][0]), words := self._ops[name](case)))
+            if words in DEATHS:
+                phase, signal = DEATHS[words]
+                files = {LAST_OUTPUT: ASSERTION.encode()} if words == "aborts" else {}
+                last = InProgress(index, phase, call["op"])
+                return reply(trial, *events, last, files=files, **crash(signal))
+            events += EVENTS[words](index, call["op"])
+        return reply(trial, *events, BatchEnded(len(task.cases), is_complete=True))
+
+    def _watch(self, trial, task):
+        op = task.samples[task.cases[-1].sample]["call"]["op"]
+        words = self._ops[parse_op(op).base](task.cases[-1])
+        if words == "is wrong after others" and len(task.cases) > 1:
+            words = "is wrong"
+        return WHEN_WATCHED[words] | {"op": Op(name=op)} if words in WHEN_WATCHED else {}
+
+
+def when(words, **axes):
+    return lambda case: words if axes.items() <= case._asdict().items() else "passes"
+
+
+def swept(device):
+    return sweep(session_of(device, device="mps"), release("2.4.0"))
+
+
+def remarks(found):
+    return [(remark.kind, remark.op, remark.reason, remark.cases) for remark in found.remarks]
+
+
+def test_only_cases_that_ran_are_counted_and_only_compared_ones_pass():
+    by_form = {"function": "warns", "in-place": "is invalid", "out=": "is not compared", "backward": "raises"}
+    device = Device(exp=when("passes"), cos=lambda case: by_form[case.form], sin=when("is invalid"))
+    found = swept(device)
+    assert len(set(device.ran)) == len(device.ran)
+    assert (found.ops, found.cases) == (2, len(device.ran) - device.did("is invalid"))
+    assert found.passed == device.did("passes") + device.did("warns")
+    assert found.not_compared == device.did("is not compared") > 0
+    assert [(bug.ops, bug.cases) for bug in found.bugs] == [(("cos",), device.did("raises"))]
+    assert remarks(found) == [("untested", "sin", "the CPU accepts no case", 0)]
+
+
+def test_ops_are_grouped_by_their_message_or_else_by_their_condition():
+    device = Device(
+        cos=when("raises", dtype="int32"),
+        exp=when("raises", layout="offset"),
+        log=when("is wrong", layout="stepped"),
+        neg=when("is wrong", layout="stepped"),
+        sin=when("is wrong", layout="transposed"),
+        tan=when("is wrong"),
+        tanh=when("is wrong"),
+        erf=when("drops its work", layout="huge"),
+    )
+    bugs = {bug.ops: bug for bug in swept(device).bugs}
+    assert set(bugs) == {("cos", "exp"), ("log", "neg"), ("sin",), ("tan",), ("tanh",), ("erf",)}
+    assert bugs["log", "neg"].summary == "is wrong; fails only with stepped"
+    assert all(row.fails == ("stepped",) and "contiguous" in row.passes for row in bugs["log", "neg"].grid)
+
+
+def test_a_summary_does_not_clear_what_was_never_tried_in_the_failing_layout():
+    """A huge tensor is tried only in float32, and only as a function."""
+    (bug,) = swept(Device(exp=when("is wrong", layout="huge"))).bugs
+    assert bug.summary == "is wrong; fails only with huge"
+
+
+def test_a_death_costs_only_the_cases_of_its_own_cell():
+    cell = {"form": "function", "dtype": "int32", "layout": "stepped"}
+    device = Device(cos=when("passes"), exp=when("aborts", **cell), sin=when("passes"))
+    found = swept(device)
+    (bug,) = found.bugs
+    assert (bug.ops, bug.cases, bug.outcome.family) == (("exp",), 1, "mpsgraph-assert")
+    assert device.did("passes", "exp") + 2 == device.did("passes", "cos") == device.did("passes", "sin")
+    assert (found.passed, found.remarks) == (device.did("passes"), [])
+
+
+@pytest.mark.parametrize(("words", "most"), [("aborts", 40), ("hangs", 2)])
+def test_an_op_that_keeps_dying_is_spared_and_the_rest_is_listed(words, most):
+    device = Device(exp=when(words), sin=when("passes"))
+    found = swept(device)
+    assert [(bug.ops, bug.cases) for bug in found.bugs] == [(("exp",), most)]
+    assert device.did(words) == most
+    ((kind, op, reason, cases),) = remarks(found)
+    assert (kind, op, reason) == ("untested", "exp", "its earlier cases had hung or crashed too often")
+    assert found.passed - 2 * most < cases <= found.passed - most
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [("kills the reference", "reference crashed"), ("dies in its inputs", "while its inputs were made")],
+)
+def test_a_death_outside_the_op_is_no_bug_of_the_op(words, reason):
+    found = swept(Device(exp=when(words, layout="huge")))
+    (remark,) = found.remarks
+    assert (found.bugs, remark.kind, remark.cases) == ([], "untested", 1)
+    assert reason in remark.reason
+
+
+def test_a_failure_is_a_bug_only_if_a_fresh_process_shows_it():
+    device = Device(
+        exp=when("is wrong only here", layout="offset"), sin=when("is wrong after others", layout="offset")
+    )
+    found = swept(device)
+    assert [bug.ops for bug in found.bugs] == [("sin",)]
+    reason = "mismatch (values), but not in a fresh process"
+    assert remarks(found) == [("unconfirmed", "exp", reason, device.did("is wrong only here"))]
+
+
+@pytest.mark.parametrize("axes", [{}, {"dtype": "int32"}], ids=["every case", "one dtype"])
+@pytest.mark.parametrize(
+    ("words", "kind", "reason"),
+    [
+        ("raises for its inputs", "untested", "the device raised before the op could be judged .*no buffer"),
+        ("trips mpsrepro", "untested", "mpsrepro could not make the case .*NotImplementedError"),
+        ("refuses its inputs", "unsupported", "does not support"),
+        ("refuses", "unsupported", "does not support"),
+    ],
+)
+def test_a_case_without_a_verdict_is_listed_with_its_reason(words, kind, reason, axes):
+    device = Device(exp=when(words, **axes))
+    found = swept(device)
+    (remark,) = found.remarks
+    assert (remark.kind, remark.op, remark.cases) == (kind, "exp", device.did(words))
+    assert re.search(reason, remark.reason)
+    assert remark.dtypes == (("int32",) if axes else DTYPES)
+    assert (found.bugs, found.passed) == ([], device.did("passes"))
+
+
+def test_a_sweep_resumes_from_the_journal_and_runs_no_case_again(home):
+    ops = {"cos": when("is wrong", layout="offset"), "exp": when("aborts", form="function", layout="stepped")}
+    whole, device = Device(**ops), Device(**ops)
+
+    def resumed(function, jobs):
+        session = replace(session_of(function, recorded=True, jobs=jobs, device="mps"), reuse=True)
+        return sweep(session, release("2.4.0"))
+
+    def until_a_death(trial):
+        if device.did("aborts"):
+            raise KeyboardInterrupt
+        return device(trial)
+
+    expected = swept(whole)
+    with pytest.raises(KeyboardInterrupt):
+        resumed(until_a_death, jobs=1)
+    assert 0 < len(device.ran) < len(whole.ran)
+    assert resumed(device, jobs=3) == expected
+    assert Counter(device.ran) == Counter(whole.ran)
