@@ -100,10 +100,12 @@ def _for_all_cases(reduction: Reduction, grid: Sequence[GridRow]) -> Reduction:
 def _extent(grid: Sequence[GridRow]) -> str | None:
     """What the grid shows, along each axis on which something passes."""
     failing = [row for row in grid if row.fails]
+    layouts = {layout for row in failing for layout in row.fails}
+    cleared = [row for row in grid if layouts.intersection(row.passes)]
     axes = [
-        ({row.form for row in failing}, {row.form for row in grid}, FORMS),
-        ({row.dtype for row in failing}, {row.dtype for row in grid}, DTYPES + MIXED_DTYPES),
-        ({n for row in grid for n in row.fails}, {n for row in grid for n in row.passes}, ALL_LAYOUTS),
+        ({row.form for row in failing}, {row.form for row in cleared}, FORMS),
+        ({row.dtype for row in failing}, {row.dtype for row in cleared}, DTYPES + MIXED_DTYPES),
+        (layouts, {layout for row in grid for layout in row.passes}, ALL_LAYOUTS),
     ]
     limits = [listed(sorted(fails, key=order.index), "or") for fails, tried, order in axes if tried - fails]
     return f"fails only with {'; '.join(limits)}" if limits else None

@@ -47,6 +47,8 @@ def _tied_indices(call: Call, got: Results, expected: Results) -> Excuses:
     valid = _points_at(call.named["self"], dim, indices, values)
     if call.schema.name in ("sort", "topk") and indices.dim():
         valid &= (indices.sort(dim).values.diff(dim=dim) != 0).all(dim, keepdim=True)
+    if call.schema.name in ("cummax", "cummin") and indices.dim():
+        valid &= indices <= torch.ones_like(indices).cumsum(dim) - 1
     any_order = call.named.get("sorted") is False
     reordered = any_order and bool(_same(values.sort(dim).values, expected[0].sort(dim).values).all())
     return [reordered, valid]
@@ -71,8 +73,17 @@ def _tied_position(call: Call, got: Results, expected: Results) -> Excuses:
 
 def _tied_in_window(call: Call, got: Results, expected: Results) -> Excuses:
     dims = 3 if "3d" in call.schema.name else 2
-    values, indices = got
-    return [False, _points_at(call.named["self"].flatten(-dims), -1, indices, values)]
+    source, (values, indices) = call.named["self"], got
+    valid = _points_at(source.flatten(-dims), -1, indices, values)
+    pool = getattr(torch.ops.aten, call.schema.name)
+    window = {name: value for name, value in call.named.items() if not isinstance(value, torch.Tensor)}
+    plane = source.shape[-dims:]
+    places = torch.arange(plane.numel(), device="cpu").view(1, *plane)
+    # Pooling the coordinates themselves gives each window's bounds.
+    for step, length in zip(places.stride()[1:], plane):
+        everywhere, chosen = (places // step % length).double(), indices // step % length
+        valid &= (chosen <= pool(everywhere, **window)[0]) & (chosen >= -pool(-everywhere, **window)[0])
+    return [False, valid]
 
 
 def _undefined_cast(call: Call, got: Results, expected: Results) -> Excuses:
