@@ -67,6 +67,7 @@ class Family(StrEnum):
     INTERRUPTED = "interrupted"
     WATCHING = "watching"
     LEAK_UNMEASURED = "leak-unmeasured"
+    GPU_VICTIM = "gpu-victim"
     CLUSTER = "cluster"
     INTERNAL = "internal"
 

@@ -103,6 +103,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The values are right, but in the wrong places."""
     non_finite: int = 0
     """How many elements are NaN or infinite where the reference is finite."""
+    known: bool = False
+    """Even a plain call of the op goes wrong so on this machine."""
     also: str | None = None
     exception: str | None = None
     error: str | None = None
@@ -221,6 +223,11 @@ class Outcome(Struct, frozen=True, kw_only=True):
     def first_line(self) -> str:
         """Of the message, cut to a length that fits in a sentence."""
         return (self.message or "").strip().partition("\n")[0][:_LONGEST_FIRST_LINE]
+
+    def as_skip(self, family: Family, message: str) -> "Outcome":
+        """For a run whose failure says nothing of the repro."""
+        cleared = dict.fromkeys(("signature", "signal", "explanation", "exception", "line"))
+        return structs.replace(self, verdict="skip", family=family, message=message, failures=0, **cleared)
 
     def without_saved_call(self) -> "Outcome":
         """For keeping many, since a call's values can be large."""

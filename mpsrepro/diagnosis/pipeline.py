@@ -5,6 +5,7 @@ from msgspec import structs
 from mpsrepro.bisect.result import Bisected
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.diagnosis.blame import blame
+from mpsrepro.diagnosis.doubts import find_doubt
 from mpsrepro.diagnosis.history import History, settle_history
 from mpsrepro.diagnosis.result import Diagnosis, Workaround
 from mpsrepro.diagnosis.workarounds import find_workaround
@@ -35,6 +36,8 @@ def diagnose(tester: Tester, failure: Failure) -> tuple[Diagnosis, History]:
         if not failure.is_absent(on_cpu):
             passed_on_cpu, kind = False, "unclear"
             reason = "It passed on the CPU, but not often enough to tell that from chance."
+    if kind in ("pytorch", "macos") and (doubt := find_doubt(tester, failure)):
+        return Diagnosis(kind="unclear", reason=doubt), history
     workarounds = [_passing_version(history)]
     if passed_on_cpu and kind != "program":
         workarounds.insert(0, find_workaround(hurried, failure))

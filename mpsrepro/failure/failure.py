@@ -16,7 +16,7 @@ from mpsrepro.data.family import UNSUPPORTED, Family
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import DEFAULT_TIMEOUT
-from mpsrepro.failure.rate import FAILURES_TO_KNOW, MOST_RUNS, Rate
+from mpsrepro.failure.rate import FAILURES_TO_KNOW, MOST_RUNS, SURE, UNMEASURED, Rate
 from mpsrepro.failure.same import Symptom, same_failure
 from mpsrepro.probe.protocol.device_names import kind_of
 from mpsrepro.session.session import Tester
@@ -120,6 +120,13 @@ class Failure:
         clearest = _clearest([each for each in runs if self.judge(each) == "shown"] or [self.outcome])
         return replace(measured, outcome=clearest).counted_in(runs)
 
+    def comes_back(self, tester: Tester) -> bool:
+        """Whether it shows again in a fresh process, with no other trial running."""
+        tester.say("seeing whether it fails again, alone")
+        most = _MOST_RUNS_OF_A_PROGRAM - 1 if self.repro.is_program else UNMEASURED.runs_needed(SURE)
+        runs = self._repeat(self._watching_if_needed(tester), self.repro, range(most), "again", alone=True)
+        return any(map(self._is_in, runs))
+
     def is_absent(self, tester: Tester, repro: Repro | None = None) -> bool:
         """Whether the repro, or an edit of it, passes there as often as the rate demands."""
         needed = self.rate.runs_to_rule_out
@@ -169,9 +176,11 @@ class Failure:
             return False
         return "shown" in (self.judge(outcome), self.judge_other(outcome))
 
-    def _repeat(self, tester: Tester, repro: Repro, runs: range, series: str = "") -> Iterator[Outcome]:
+    def _repeat(
+        self, tester: Tester, repro: Repro, runs: range, series: str = "", *, alone: bool = False
+    ) -> Iterator[Outcome]:
         """A few runs at a time, without their output shown, until the time is up or one is skipped."""
-        deadline, at_once = time.monotonic() + _PATIENCE, 2 * tester.session.runner.jobs
+        deadline, at_once = time.monotonic() + _PATIENCE, 1 if alone else 2 * tester.session.runner.jobs
         if tester.options.trust:  # they share the user's folder, and have no limit of their own
             tester, at_once = tester.with_options(timeout=tester.options.timeout or DEFAULT_TIMEOUT), 1
         if self.outcome.verdict != "timeout" and (self.outcome.seconds or 0) > _PATIENCE:

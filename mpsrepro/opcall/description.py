@@ -86,9 +86,14 @@ class DecodedCall(NamedTuple):
     def op(self) -> Op:
         layouts = (
             TensorLayout(dtype=each.dtype, shape=each.shape, stride=each.stride, offset=each.offset)
-            for each in _tensors_in([*self.args, *self.kwargs.values()])
+            for each in _leaves([*self.args, *self.kwargs.values()])
+            if isinstance(each, Tensor)
         )
         return Op(name=self.name, inputs=tuple(layouts))
+
+    @property
+    def takes_text(self) -> bool:
+        return any(isinstance(each, str) for each in _leaves([*self.args, *self.kwargs.values()]))
 
     @property
     def text(self) -> str:
@@ -139,9 +144,9 @@ def _number(value: float | _Float) -> float:
     return float(value.value) if isinstance(value, _Float) else value
 
 
-def _tensors_in(values: list[Value]) -> Iterator[Tensor]:
+def _leaves(values: list[Value]) -> Iterator[Value]:
     for value in values:
         if isinstance(value, list):
-            yield from _tensors_in(value)
-        elif isinstance(value, Tensor):
+            yield from _leaves(value)
+        else:
             yield value

@@ -36,12 +36,17 @@ def run(
     """The whole command, with a session for each kind of machine. Raises `Interrupted` with what it has."""
     plans = [_trials(session, repros, specs) for session in sessions]
     results: list[ReproResult] = []
+    to_diagnose: tuple[int, ReproResult] | None = None
     try:
         streams = [_results(session, trials, repeat) for session, trials in zip(sessions, plans, strict=True)]
         # In turns, so that every kind of machine is at work.
-        results.extend(filter(None, chain.from_iterable(zip_longest(*streams))))
-        if len(sessions) == len(repros) == 1:
-            _diagnose_first_failure(sessions[0], results)
+        for result in filter(None, chain.from_iterable(zip_longest(*streams))):
+            if len(sessions) == len(repros) == 1 and result.outcome.failed and not result.outcome.is_on_cpu:
+                to_diagnose = to_diagnose or (len(results), result)
+            results.append(structs.replace(result, outcome=result.outcome.without_saved_call()))
+        if to_diagnose:
+            place, result = to_diagnose
+            results[place] = structs.replace(results[place], diagnosis=_diagnosis(sessions[0], result))
     except KeyboardInterrupt:
         # A program that never ends has its findings only now.
         cut_short = sessions[0].runner.stop()
@@ -73,14 +78,10 @@ def _results(session: Session, trials: Sequence[Trial], repeat: int) -> Iterator
 
     for place, trial in enumerate(trials):
         kinds: Counter[tuple[str, str | None]] = Counter()
-        merged = merge_runs(runs_of(place, kinds)).without_saved_call()
+        merged = merge_runs(runs_of(place, kinds))
         yield ReproResult(trial.repro, trial.build, merged, kinds[merged.verdict, merged.signature])
 
 
-def _diagnose_first_failure(session: Session, results: list[ReproResult]) -> None:
-    for place, result in enumerate(results):
-        if result.outcome.failed and not result.outcome.is_on_cpu:
-            failure = Failure(result.repro, structs.replace(result.outcome, failures=result.alike))
-            diagnosis, _ = diagnose(session.tester(result.build), failure)
-            results[place] = structs.replace(result, diagnosis=diagnosis)
-            return
+def _diagnosis(session: Session, result: ReproResult) -> Diagnosis:
+    failure = Failure(result.repro, structs.replace(result.outcome, failures=result.alike))
+    return diagnose(session.tester(result.build), failure)[0]

@@ -79,13 +79,15 @@ _FATAL_SIGNALS = [
 
 
 def device_error(output: str) -> Recognised | None:
-    """The first error from the GPU itself. Later ones are its consequences."""
+    """The first error from the GPU itself, for choice one that this process caused. Others follow from it."""
     if match := _CUDA_ASSERT.search(output):
         signature = f"device-side assert: {generalise(match[1])}"
         return of_family(Family.CUDA_ASSERT, signature, f"device-side assert: {match[1]}", device_error=True)
-    if match := re.search(COMMAND_BUFFER_FAILED, output):
-        return _command_buffer_error(match[0], output[match.end() : match.end() + LONGEST_MESSAGE])
-    return None
+    errors = (
+        _command_buffer_error(match[0], output[match.end() : match.end() + LONGEST_MESSAGE])
+        for match in re.finditer(COMMAND_BUFFER_FAILED, output)
+    )
+    return min(errors, key=lambda error: error.family == Family.GPU_VICTIM, default=None)
 
 
 def cause_of_abort(output: str) -> Recognised | None:
@@ -119,6 +121,8 @@ def _command_buffer_error(headline: str, report: str) -> Recognised:
     words = cause[1]
     code = f"{int(cause[2], 16):x}" if cause[2] else f"{int(cause[3]):x}"
     family = Family.OUT_OF_MEMORY if "Insufficient Memory" in words else Family.COMMAND_BUFFER_ERROR
+    if "victim of GPU error" in words:
+        family = Family.GPU_VICTIM
     # Only an internal error needs its code to be told from another.
     signature = f"command buffer error: {generalise(words)}" + (
         f" (code {code})" if "Internal" in words else ""

@@ -23,6 +23,7 @@ from mpsrepro.trial.open_build import OpenBuild
 from mpsrepro.trial.process.launcher import start_method
 from mpsrepro.trial.process.variables import variables_for
 from mpsrepro.trial.runs import TrialRuns
+from mpsrepro.trial.shared_gpu import SharedGpu
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ class LocalRunner:
         self.jobs = jobs
         self.start_seconds = START_SECONDS[start_method()]
         self._progress = progress
+        self._gpu = SharedGpu(jobs)
         self._builds: OrderedDict[bytes, _SharedBuild] = OrderedDict()
         self._lock = threading.Lock()
         self._start()
@@ -144,7 +146,9 @@ class LocalRunner:
         environment = resources.enter_context(opening)
         logger.info("%s runs with %s", trial.build.label, environment.python)
         build = OpenBuild(environment, variables_for(trial, environment), self.jobs, self._stopping)
-        return TrialRuns(resources.enter_context(closing(build)), self._progress.output)
+        return TrialRuns(
+            resources.enter_context(closing(build)), self._gpu, self.identify, self._progress.output
+        )
 
     def _close_idle_builds(self) -> None:
         """An open build holds memory here, and its place in the store."""

@@ -1,6 +1,8 @@
 """The processes that make up one trial, and the one reply that they come to."""
 
 import threading
+from collections.abc import Callable
+from functools import partial
 
 from msgspec import structs
 
@@ -10,8 +12,10 @@ from mpsrepro.data.trial import Reply, Trial
 from mpsrepro.probe.protocol.events import DeviceWorks
 from mpsrepro.probe.protocol.tasks import DevicesTried, RepeatForLeaks, RunRepro, TryDevices
 from mpsrepro.signatures.recognise import reported_by_device
+from mpsrepro.trial.calibration import Calibration
 from mpsrepro.trial.open_build import OpenBuild, RunSettings
 from mpsrepro.trial.process.supervisor import Echo
+from mpsrepro.trial.shared_gpu import SharedGpu
 from mpsrepro.trial.verdict.leaks import merge_leak
 from mpsrepro.trial.verdict.watched import merge_watched
 
@@ -25,8 +29,12 @@ _NOT_WATCHED = "Nothing was compared yet: --watch-once watches a script from its
 class TrialRuns:
     """Makes the runs that each trial on one build needs: untouched, watched, repeated. Thread-safe."""
 
-    def __init__(self, build: OpenBuild, echo: Echo) -> None:
+    def __init__(
+        self, build: OpenBuild, gpu: SharedGpu, identify: Callable[[Trial], str], echo: Echo
+    ) -> None:
         self._build = build
+        self._gpu = gpu
+        self._calibration = Calibration(identify, self._calibrate)
         self._echo = echo
         self._device_trouble: dict[tuple[str, bool], str | None] = {}
         self._lock = threading.Lock()
@@ -37,7 +45,7 @@ class TrialRuns:
             return Reply(merge_watched(None, reply, trial.repro)) if trial.task.names_ops else reply
         outcome = self._run(trial)
         if outcome.verdict == "pass" and (trial.options.leak or trial.repro.header.leak):
-            repeated = self._build.run_process(structs.replace(trial, task=RepeatForLeaks()), _REPEATED)
+            repeated = self._process(structs.replace(trial, task=RepeatForLeaks()), _REPEATED)
             outcome = merge_leak(outcome, repeated)
         return Reply(outcome)
 
@@ -55,7 +63,7 @@ class TrialRuns:
         second = structs.replace(
             trial, task=RunRepro(listen=reported_by_device(untouched) and not untouched.exception)
         )
-        return merge_watched(untouched, self._build.run_process(second, settings), repro)
+        return self._merged(trial, untouched, self._process(second, settings))
 
     def _watch_first(self, trial: Trial, echo: Echo | None) -> Outcome:
         """A program may be a server that never ends, and must have its findings by Ctrl-C."""
@@ -63,14 +71,28 @@ class TrialRuns:
         settings = RunSettings(watch=True) if alone else _WATCHED
         watched = self._checked(trial, structs.replace(settings, echo=echo))
         if alone or watched.outcome.verdict == "skip":
-            return merge_watched(None, watched, trial.repro)
+            return self._merged(trial, None, watched)
         untouched = self._checked(trial, RunSettings()).outcome
         was_stopped = untouched.family == Family.INTERRUPTED
-        return merge_watched(None if was_stopped else untouched, watched, trial.repro)
+        return self._merged(trial, None if was_stopped else untouched, watched)
+
+    def _merged(self, trial: Trial, untouched: Outcome | None, watched: Reply) -> Outcome:
+        outcome = watched.outcome
+        if outcome.is_on_cpu or outcome.family == Family.INTERRUPTED:
+            return merge_watched(untouched, watched, trial.repro)
+        is_known = partial(self._calibration.is_known, trial, outcome.device or "")
+        return merge_watched(untouched, watched, trial.repro, is_known)
+
+    def _calibrate(self, trial: Trial) -> Outcome:
+        return merge_watched(None, self._process(trial, RunSettings(watch=True)), trial.repro)
+
+    def _process(self, trial: Trial, settings: RunSettings) -> Reply:
+        process = partial(self._build.run_process, trial, settings)
+        return self._gpu.run(process, may_repeat=trial.options.watch != "only")
 
     def _checked(self, trial: Trial, settings: RunSettings) -> Reply:
         """Run one process. Where the device cannot even add two numbers, the result is a `skip`."""
-        reply = self._build.run_process(trial, settings)
+        reply = self._process(trial, settings)
         outcome = reply.outcome
         is_other_skip = outcome.verdict == "skip" and outcome.family not in (Family.NO_DEVICE, Family.SANDBOX)
         if (
@@ -102,7 +124,7 @@ class TrialRuns:
         """None when it works, else why not, which is empty for a device that is absent."""
         options = structs.replace(trial.options, device="cpu", trust=trust, timeout=30, memory=None)
         check = Trial(task=TryDevices([device]), build=trial.build, options=options)
-        reply = self._build.run_process(check, RunSettings())
+        reply = self._process(check, RunSettings())
         tried = reply.first(DevicesTried)
         if tried is None:
             return reply.outcome.message if reply.outcome.failed else None

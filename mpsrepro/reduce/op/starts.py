@@ -24,8 +24,7 @@ def find_start(
     tester: Tester, saved: SavedCall, failure: Failure, *, isolated: bool = False
 ) -> tuple[OpOracle, Script] | None:
     reader = call_reader(tester, saved)
-    calls = reader.spellings(saved.call, saved.saved, saved.data)
-    alone = [script for call in calls for script in _scripts(tester, saved.device, call, failure)]
+    alone = _alone(tester, reader, saved, failure)
     if not alone:
         return None
     oracles = [
@@ -33,13 +32,23 @@ def find_start(
     ]
     earlier = [spellings for description in saved.earlier if (spellings := reader.spellings(description))]
     for stage, scripts in _stages(oracles[0], alone, earlier):
-        tester.say(f"trying {calls[0].op} {stage}")
+        tester.say(f"trying {alone[0].calls[0].op} {stage}")
         for oracle in oracles:
             if script := oracle.first_failing(
                 scripts, isolated=any(len(script.calls) > 1 for script in scripts)
             ):
                 return oracle, script
     return None
+
+
+def scripts_of_call(tester: Tester, saved: SavedCall, failure: Failure) -> list[Script]:
+    """The ways to write the saved call by itself."""
+    return _alone(tester, call_reader(tester, saved), saved, failure)
+
+
+def _alone(tester: Tester, reader: CallReader, saved: SavedCall, failure: Failure) -> list[Script]:
+    calls = reader.spellings(saved.call, saved.saved, saved.data)
+    return [script for call in calls for script in _scripts(tester, saved.device, call, failure)]
 
 
 def call_reader(tester: Tester, saved: SavedCall) -> CallReader:

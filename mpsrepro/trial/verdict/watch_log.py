@@ -1,5 +1,6 @@
 """What a watched run's events say: the findings, what was covered, and the call behind each."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -21,19 +22,24 @@ def finding_at(site: Site, found: FindingData) -> Finding:
 
 
 class WatchLog:
-    """Each list of what ops did is in the order of time, over all of the run's processes."""
+    """Each list of what ops did is in the order of time, over all of the run's processes.
 
-    def __init__(self, watched: Reply) -> None:
+    But a finding that `is_known` on this machine comes after the others, so that it masks none.
+    """
+
+    def __init__(self, watched: Reply, is_known: Callable[[Finding], bool] | None = None) -> None:
         def when(event: Any) -> float:
             return float(event.site["time"])
 
         self._watched = watched
         self.counts = watched.all(events.WatchCounts)
         self.states = watched.all(events.WatchState)
-        self.found = [
-            (each.site, finding_at(each.site, each.finding))
-            for each in sorted(watched.all(events.OpFound), key=when)
-        ]
+        self.found: list[tuple[Site, Finding]] = []
+        for each in sorted(watched.all(events.OpFound), key=when):
+            finding = finding_at(each.site, each.finding)
+            known = is_known is not None and is_known(finding)
+            self.found.append((each.site, msgspec.structs.replace(finding, known=known)))
+        self.found.sort(key=lambda found: found[1].known)
         self.raised = sorted(watched.all(events.OpRaised), key=when)
         self.wrote = sorted(watched.all(events.OpWrote), key=when)
         self.non_finite = sorted(watched.all(events.OpMadeNonFinite), key=when)

@@ -7,6 +7,7 @@ first finding decides the verdict.
 
 import re
 import time
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import structs
@@ -27,10 +28,17 @@ _COMPLAINS = re.compile(r"\b(raise |exit\()")
 _LONG_IN_ONE_OP = 10.0
 
 
-def merge_watched(untouched: Outcome | None, reply: Reply, repro: Repro) -> Outcome:
-    """`reply` is the watched run's, and `untouched` is None where that was the only one."""
-    log, watched = WatchLog(reply), reply.outcome
+def merge_watched(
+    untouched: Outcome | None, reply: Reply, repro: Repro, is_known: Callable[[Finding], bool] | None = None
+) -> Outcome:
+    """`reply` is the watched run's, and `untouched` is None where that was the only one.
+
+    `is_known` says whether even a plain call goes wrong so on this machine.
+    """
+    log, watched = WatchLog(reply, is_known), reply.outcome
     first = untouched or watched
+    if watched.family == Family.GPU_VICTIM and not first.failed:
+        return watched
     if first.verdict == "skip" and not (first.family == Family.INTERRUPTED and log.counts):
         return first
     outcome = structs.replace(
@@ -82,10 +90,7 @@ def _untestable(outcome: Outcome) -> Outcome:
     message = (
         f"the run ended ({outcome.verdict}) while an op was being compared; --no-watch runs it untouched"
     )
-    cleared = dict.fromkeys(("signature", "signal", "explanation", "line"))
-    return structs.replace(
-        outcome, verdict="skip", family=Family.WATCHING, message=message, failures=0, **cleared
-    )
+    return outcome.as_skip(Family.WATCHING, message)
 
 
 def _is_repros_complaint(outcome: Outcome, repro: Repro) -> bool:
@@ -207,7 +212,10 @@ def blamed(outcome: Outcome, site: Site, finding: Finding, log: WatchLog) -> Out
 
 
 def _remarks(outcome: Outcome, log: WatchLog) -> list[str]:
-    remarks = []
+    remarks = [
+        f"{op} goes wrong on this machine even in a plain call, so that is known here. It may be a real bug."
+        for op in dict.fromkeys(finding.op.name for finding in outcome.findings if finding.known)
+    ]
     for seen in log.non_finite[:1]:
         where = f" at line {seen.site['line']}" if seen.site["line"] else ""
         cpu = {True: "the CPU does too", False: "the CPU does not", None: "it was not run on the CPU"}

@@ -1,0 +1,70 @@
+"""What must be ruled out before PyTorch is blamed: chance, and our own sandbox."""
+
+from msgspec import structs
+
+from mpsrepro.data.repro import Repro
+from mpsrepro.data.trial import DEFAULT_TIMEOUT
+from mpsrepro.failure.failure import Failure
+from mpsrepro.opcall.description import decode_call
+from mpsrepro.reduce.op.lifting import lift_op
+from mpsrepro.reduce.op.oracle import OpOracle
+from mpsrepro.reduce.op.starts import find_start, scripts_of_call
+from mpsrepro.reduce.result import NAME
+from mpsrepro.session.session import Tester
+
+SEEN_ONCE = (
+    "It was seen once, and was not seen again in a fresh process. It may be a rare bug, or another program "
+    "may have disturbed the GPU. `run --repeat 100` tells how often it fails."
+)
+ONLY_IN_SANDBOX = (
+    "The op's call fails in mpsrepro's sandbox, and passes outside it, so the sandbox is the likely cause. "
+    "If you trust the repro, --trust runs it without one."
+)
+
+
+def find_doubt(tester: Tester, failure: Failure) -> str | None:
+    """Why the failure cannot be laid to PyTorch yet, or None if it can."""
+    if not _is_repeatable(tester, failure):
+        return SEEN_ONCE
+    return ONLY_IN_SANDBOX if _needs_the_sandbox(tester, failure) else None
+
+
+def _is_repeatable(tester: Tester, failure: Failure) -> bool:
+    outcome = failure.outcome
+    in_both_runs = tester.options.watch == "second" and outcome.op and not outcome.found_by_watching
+    # A hang or a leak lasts, and so is no accident of one moment.
+    if outcome.failures > 1 or in_both_runs or outcome.verdict in ("timeout", "memory", "leak"):
+        return True
+
+    def call_fails_again() -> bool:
+        return bool(outcome.saved_call and find_start(tester, outcome.saved_call, failure))
+
+    if tester.options.watch == "only":
+        return call_fails_again()
+    if failure.repro.is_program:
+        return call_fails_again() or failure.comes_back(tester)
+    return failure.comes_back(tester) or call_fails_again()
+
+
+def _needs_the_sandbox(tester: Tester, failure: Failure) -> bool:
+    """Whether the saved call fails only in the sandbox. Nothing but our own script of it runs outside."""
+    outcome, saved = failure.outcome, failure.outcome.saved_call
+    if tester.options.trust or outcome.is_on_cpu or outcome.verdict not in ("crash", "error") or not saved:
+        return False
+    # The repro chose the call, and text could name a file.
+    if decode_call(saved.call).takes_text:
+        return False
+    saved = structs.replace(saved, earlier=[])
+    failure = Failure(failure.repro, structs.replace(outcome, saved_call=saved))
+    outside = tester.with_options(
+        trust=True, requirements=(), timeout=tester.options.timeout or DEFAULT_TIMEOUT
+    )
+    tester.say("trying the op's call outside the sandbox")
+    scripts = scripts_of_call(tester, saved, failure)
+    if not scripts or OpOracle(outside, failure, None).first_failing(scripts):
+        return False
+    lifted = lift_op(tester, failure)
+    if lifted is None:
+        return False
+    script = Repro(name=NAME, source=lifted.reduction.script, files=lifted.reduction.files)
+    return Failure(script, lifted.reduction.outcome).measured(tester).is_absent(outside)

@@ -1,0 +1,49 @@
+"""What goes wrong even in a plain call is shown as known, and masks nothing."""
+
+from mpsrepro.probe.protocol.op_names import parse_op
+from mpsrepro.trial.calibration import CALIBRATION, PLAIN_CALLS
+
+BOTH = """
+    import torch
+    x = torch.arange(12.0, device="mps").view(3, 4)
+    torch.nn.functional.silu(x)
+    x.t().clamp(2, 9)
+"""
+
+
+def test_a_known_fault_gives_way_to_the_repros_own_and_is_found_once(cli, write, standin):
+    write("both.py", BOTH)
+    write("known.py", BOTH.replace("x.t().clamp(2, 9)", ""))
+    build = standin("plain_silu", "clamp_strided")
+    first = cli("run", "both.py", "known.py", "--torch", build, "--json", "--verbose")
+    both, known = first.outcomes["both"], first.outcomes["known"]
+    assert [(each["op"]["name"], each["known"]) for each in both["findings"]] == [
+        ("aten.clamp.default", False),
+        ("aten.silu.default", True),
+    ]
+    assert (both["op"]["name"], both["line"]) == ("aten.clamp.default", 4)
+    assert (known["verdict"], known["op"]["name"]) == ("mismatch", "aten.silu.default")
+    assert "aten.silu.default goes wrong on this machine even in a plain call" in known["notes"][0]
+    assert first.stderr.count("calibrating") == 1
+
+    second = cli("run", "both.py", "known.py", "--torch", build, "--json", "--verbose")
+    assert second.outcomes["both"]["findings"] == both["findings"]
+    assert "calibrating" not in second.stderr
+
+
+def test_the_plain_calls_pass_on_a_sound_device_and_reach_their_ops(cli, write, standin):
+    listing = (
+        "from torch.utils._python_dispatch import TorchDispatchMode\n"
+        "class Listing(TorchDispatchMode):\n"
+        "    def __torch_dispatch__(self, op, types, args=(), kwargs=None):\n"
+        "        result = op(*args, **(kwargs or {}))\n"
+        "        print(op)\n"
+        "        return result\n"
+        f"with Listing():\n    exec({CALIBRATION.source!r})\n"
+    )
+    write("plain.py", CALIBRATION.source)
+    write("listing.py", listing)
+    outcomes = cli("run", "plain.py", "listing.py", "--torch", standin(), "--json").outcomes
+    assert (outcomes["plain"]["verdict"], outcomes["plain"]["findings"]) == ("pass", [])
+    reached = {parse_op(op).base for op in outcomes["listing"]["stdout"].split()}
+    assert set(PLAIN_CALLS) - reached == {"linear"}  # only real MPS has a kernel of its own for it
