@@ -12,6 +12,7 @@ def test_a_built_wheel_runs_the_catalogue_from_any_folder(cli, tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
+    assert (tmp_path / "site/mpsrepro/py.typed").is_file()
     done = cli("run", "--no-watch", "--json", env={"PYTHONPATH": tmp_path / "site"})
     assert done.outcomes.keys() == {path.stem for path in (ROOT / "repros").glob("*.py")}
     files = {frame["file"] for outcome in done.outcomes.values() for frame in outcome["stack"][:1]}
