@@ -88,7 +88,7 @@ def _upgrade(connection: sqlite3.Connection) -> None:
             (body,) = connection.execute("SELECT body FROM entries WHERE rowid = ?", [row]).fetchone()
             try:
                 body = json.dumps(_from_format_1(json.loads(body)))
-            except (ValueError, LookupError, TypeError) as error:
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
                 logger.debug("a damaged entry is left as it is: %s", error)
             connection.execute("UPDATE entries SET body = ? WHERE rowid = ?", [body, row])
         connection.execute(f"PRAGMA user_version = {FORMAT}")
