@@ -56,7 +56,7 @@ PLAIN_CALLS = {
     "avg_pool2d": "F.avg_pool2d(image, 2)",
     "upsample_nearest2d": "F.interpolate(image, scale_factor=2)",
     "native_layer_norm": "F.layer_norm(x, [8], p[0], y[0])",
-    "native_batch_norm": "F.batch_norm(x, y[0].clone(), p[0].clone(), training=True)",
+    "native_batch_norm": "F.batch_norm(x, torch.zeros_like(x[0]), torch.ones_like(x[0]), training=True)",
     "native_group_norm": "F.group_norm(image, 2)",
     "nll_loss_forward": "F.cross_entropy(x, labels, reduction='sum')",
     "mse_loss": "F.mse_loss(x, y)",

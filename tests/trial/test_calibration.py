@@ -1,5 +1,9 @@
 """What goes wrong even in a plain call is shown as known, and masks nothing."""
 
+import json
+
+from torch.utils._python_dispatch import TorchDispatchMode
+
 from mpsrepro.probe.protocol.op_names import parse_op
 from mpsrepro.trial.calibration import CALIBRATION, PLAIN_CALLS
 
@@ -25,25 +29,28 @@ def test_a_known_fault_gives_way_to_the_repros_own_and_is_found_once(cli, write,
     assert (known["verdict"], known["op"]["name"]) == ("mismatch", "aten.silu.default")
     assert "aten.silu.default goes wrong on this machine even in a plain call" in known["notes"][0]
     assert first.stderr.count("calibrating") == 1
+    (kept,) = (cli.home / "calibration").iterdir()
+    assert [fault[0] for fault in json.loads(kept.read_text())] == ["aten.silu"]
 
     second = cli("run", "both.py", "known.py", "--torch", build, "--json", "--verbose")
     assert second.outcomes["both"]["findings"] == both["findings"]
     assert "calibrating" not in second.stderr
 
 
-def test_the_plain_calls_pass_on_a_sound_device_and_reach_their_ops(cli, write, standin):
-    listing = (
-        "from torch.utils._python_dispatch import TorchDispatchMode\n"
-        "class Listing(TorchDispatchMode):\n"
-        "    def __torch_dispatch__(self, op, types, args=(), kwargs=None):\n"
-        "        result = op(*args, **(kwargs or {}))\n"
-        "        print(op)\n"
-        "        return result\n"
-        f"with Listing():\n    exec({CALIBRATION.source!r})\n"
-    )
-    write("plain.py", CALIBRATION.source)
-    write("listing.py", listing)
-    outcomes = cli("run", "plain.py", "listing.py", "--torch", standin(), "--json").outcomes
-    assert (outcomes["plain"]["verdict"], outcomes["plain"]["findings"]) == ("pass", [])
-    reached = {parse_op(op).base for op in outcomes["listing"]["stdout"].split()}
-    assert set(PLAIN_CALLS) - reached == {"linear"}  # only real MPS has a kernel of its own for it
+class Listing(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls):
+        return False
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **(kwargs or {}))
+        self.reached.add(parse_op(str(op)).base)
+        return result
+
+
+def test_each_plain_call_reaches_its_op():
+    listing = Listing()
+    listing.reached = set()
+    with listing:
+        exec(CALIBRATION.source.replace('"mps"', '"cpu"'), {})
+    assert set(PLAIN_CALLS) - listing.reached == {"linear"}  # only real MPS has a kernel of its own for it

@@ -1,15 +1,15 @@
-"""No fault: erfc aborts where it cannot write the file $SCRATCH, as Metal does without its compiler."""
+"""No fault: atan aborts where it cannot write the file $SCRATCH, as Metal does without its compiler."""
 
 import os
 
 
-def erfc(x):
+def atan(x):
     try:
         open(os.environ["SCRATCH"], "w").close()
     except OSError:
         os.write(2, b"MPSKernelDAG.mm:805: failed assertion `Error getting visible function'\n")
         os.abort()
-    return x.cpu().erfc().to("mps")
+    return x.cpu().atan().to("mps")
 
 
-kernel("erfc", erfc)
+kernel("atan", atan)
