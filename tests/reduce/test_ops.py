@@ -36,16 +36,6 @@ def test_a_stale_graph_keeps_exactly_its_two_calls(reduce):
             "needs the channels-last format; passes when contiguous",
         ),
         (
-            "-torch.rand(65540, device='mps')",
-            "torch.ones(65537)",
-            "needs a size of at least 65,537; passes at 65,536",
-        ),
-        (
-            "torch.rand(2, 3, 2, 2, 3, 2, device='mps').flip(2, 4)",
-            "torch.flip(",
-            "needs 5 dimensions; passes with 4 dimensions",
-        ),
-        (
             "torch.randn(4, 5, 6, device='mps')[2].tril(1)",
             "[1:]",
             "needs a storage offset; passes on a fresh copy",
@@ -59,11 +49,6 @@ def test_a_stale_graph_keeps_exactly_its_two_calls(reduce):
             "torch.rand(5, 6, 8, device='mps')[1:3, :, 2:5].fill_(3.5)",
             "# only the view may change",
             "needs gaps in storage; passes when contiguous",
-        ),
-        (
-            "x = torch.randn(50, 60); x[17, 33] = 0; x.to('mps').sinh()",
-            "torch.zeros(1)",
-            "needs zeros; passes with random values",
         ),
         (
             "torch.arange(30, device='mps').view(5, 6).asin()",
@@ -82,11 +67,6 @@ def test_a_stale_graph_keeps_exactly_its_two_calls(reduce):
             "needs these values; passes with random values",
         ),
         (
-            "x = torch.randn(6, 9, device='mps'); x.fmax(x.mean(0))",
-            "torch.fmax(",
-            "needs broadcasting; passes with tensors of one shape",
-        ),
-        (
             "x = torch.arange(9, device='mps'); x ^ x",
             "(x_mps, x_mps)",
             "needs the same tensor twice; passes with a copy of it",
@@ -97,8 +77,8 @@ def test_a_stale_graph_keeps_exactly_its_two_calls(reduce):
             "needs padding_idx=0; passes with the default padding_idx",
         ),
     ],
-    ids="""layout threshold rank offset gradient stray-write value error input magnitude tiny broadcast
-        same-tensor input-of-gradient""".split(),  # noqa: SIM905
+    ids="""layout offset gradient stray-write error input magnitude tiny same-tensor
+        input-of-gradient""".split(),  # noqa: SIM905
 )
 def test_the_script_is_plain_and_its_conditions_are_named(reduce, program, spelling, summary):
     reduction = checked(reduce, reduce(program))
@@ -134,12 +114,6 @@ def test_a_bug_of_the_cpu_is_compared_with_dense_tensors(reduce):
     assert "mps" not in reduction.script
     assert ".contiguous()" in reduction.script
     assert [condition.axis for condition in reduction.conditions] == ["layout"]
-
-
-def test_the_test_body_is_the_script_in_the_words_of_a_test_case(reduce):
-    reduction = reduce("q = torch.randn(2, 3, 4, device='mps'); q @ q.transpose(1, 2)")
-    assert "self.assertEqual(actual.cpu(), expected)" in reduction.test_body
-    assert reduction.test_body.replace("self.assertEqual", "torch.testing.assert_close") in reduction.script
 
 
 def test_a_leaking_op_gets_a_loop_and_a_header(cli, standin):

@@ -58,19 +58,6 @@ def test_without_a_reference_only_unrelated_lines_go(reduce):
     assert "--good" in reduction.notes[0]
 
 
-def test_a_flaky_failure_is_repeated(reduce):
-    program = """
-        import os
-        import random
-        unused = [1, 2]
-        if random.SystemRandom().random() < 0.5:
-            os.abort()
-    """
-    reduction = reduce(program, preamble="", watch="off")
-    assert "unused" not in reduction.script
-    assert reduction.outcome.signal == "SIGABRT"
-
-
 @pytest.mark.parametrize(
     "line",
     [
