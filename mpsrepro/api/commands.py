@@ -37,6 +37,7 @@ from mpsrepro.api.results import (
 )
 from mpsrepro.bisect.marking.by_metric import Metric
 from mpsrepro.common.errors import InputError, Interrupted
+from mpsrepro.diagnosis.blame import is_no_bug
 from mpsrepro.diagnosis.pipeline import diagnose_bisect
 from mpsrepro.reduce.result import NotReduced, Reduction
 from mpsrepro.run import pipeline as running
@@ -76,7 +77,7 @@ def run(
 
     def with_next_step(result: running.ReproResult) -> running.ReproResult:
         repro, named = result.repro, bool(specs)
-        if not result.outcome.failed:
+        if not result.outcome.failed or is_no_bug(result.outcome, result.diagnosis):
             return result
         if repro.is_program or repro.source.count("\n") > _LONGEST_MINIMAL_REPRO:
             line = call.command(repro, "reduce", *["--torch", result.build.label] * named)

@@ -36,9 +36,13 @@ class Family(StrEnum):
     OUT_OF_MEMORY = "out-of-memory"
     MPS_UNAVAILABLE = "mps-unavailable"
     NOT_IMPLEMENTED = "not-implemented"
+    UNSUPPORTED = "unsupported"
     FLOAT64 = "float64"
+    MIXED_DEVICES = "mixed-devices"
     PLACEHOLDER_STORAGE = "placeholder-storage"
     INTERNAL_ASSERT = "internal-assert"
+    INTERNAL_ERROR = "internal-error"
+    NEEDS_LAYOUT = "needs-layout"
     CUDA_ERROR = "cuda-error"
     MISSING_API = "missing-api"
     ASSERTION = "assertion"
@@ -106,6 +110,8 @@ EXPLANATIONS = {
     Family.OUT_OF_MEMORY: ("An allocation was refused for lack of memory."),
     Family.MPS_UNAVAILABLE: ("This PyTorch cannot use MPS here: it lacks support, or cannot reach the GPU."),
     Family.NOT_IMPLEMENTED: ("This build has no kernel for that op, device or dtype."),
+    Family.UNSUPPORTED: ("The op refuses that dtype, size, layout or option."),
+    Family.MIXED_DEVICES: ("A tensor is not on the device where it is needed. Look for a missing .to()."),
     Family.FLOAT64: ("MPS has no float64 or complex128. Convert to float32 before moving the tensor."),
     Family.PLACEHOLDER_STORAGE: (
         "An MPS op got a tensor that is not on the device. Look for a missing .to('mps')."
@@ -113,6 +119,8 @@ EXPLANATIONS = {
     Family.INTERNAL_ASSERT: (
         "One of PyTorch's own invariants broke. That is a bug in PyTorch, whatever the input."
     ),
+    Family.INTERNAL_ERROR: ("The message is about a kernel's inner workings, in which a program has no say."),
+    Family.NEEDS_LAYOUT: ("A kernel needs its tensors laid out in a certain way, and was given others."),
     Family.MISSING_API: ("The snippet uses a name or argument that this build may not have."),
 }
 
@@ -144,13 +152,18 @@ WORDLESS = frozenset(
     }
 )
 """They come with no words that would tell one cause from another."""
-UNSUPPORTED = frozenset({Family.NOT_IMPLEMENTED, Family.FLOAT64})
+UNSUPPORTED = frozenset({Family.NOT_IMPLEMENTED, Family.UNSUPPORTED, Family.FLOAT64})
 """The device says, in good order, that it does not do this."""
+LIMITS = UNSUPPORTED | {Family.OUT_OF_MEMORY}
+"""A sound device raises these too, and a program may catch them and go another way."""
+ON_TWO_DEVICES = frozenset({Family.MIXED_DEVICES, Family.PLACEHOLDER_STORAGE})
 LACKS_A_FEATURE = UNSUPPORTED | {Family.MISSING_API}
 """The build has no such kernel, dtype, function or argument."""
 SET_UP_WRONGLY = frozenset({Family.DUPLICATE_OPENMP, Family.OBJC_FORK_SAFETY})
 RAISED_BY_ANYONE = frozenset({Family.ASSERTION, Family.EXCEPTION, Family.EXIT_STATUS, Family.MISSING_API})
 """A repro can fail so by itself, with no fault in torch."""
+FROM_THE_INSIDE = frozenset({Family.INTERNAL_ASSERT, Family.INTERNAL_ERROR, Family.NEEDS_LAYOUT})
+"""Exceptions that tell of PyTorch's insides, and not of what the program asked for."""
 PYTORCHS_OWN = frozenset(
     {
         Family.INTERNAL_ASSERT,

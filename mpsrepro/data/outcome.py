@@ -123,6 +123,8 @@ class Coverage(Struct, frozen=True, kw_only=True):
     printed_compared: bool = False
     found_alone: bool = False
     """The untouched run passed, so only watching shows the failure."""
+    drew_random: bool = False
+    """The device was seen to draw random numbers, which differ from the CPU's for the same seed."""
 
 
 class Growth(Struct, frozen=True, kw_only=True):

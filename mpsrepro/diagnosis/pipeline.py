@@ -9,6 +9,7 @@ from mpsrepro.diagnosis.history import History, settle_history
 from mpsrepro.diagnosis.result import Diagnosis, Workaround
 from mpsrepro.diagnosis.workarounds import find_workaround
 from mpsrepro.failure.failure import Failure
+from mpsrepro.probe.protocol.device_names import kind_of
 from mpsrepro.session.session import Session, Tester
 
 PATIENCE = 20.0
@@ -38,7 +39,8 @@ def diagnose(tester: Tester, failure: Failure) -> tuple[Diagnosis, History]:
     workarounds = [_passing_version(history)]
     if passed_on_cpu and kind != "program":
         workarounds.insert(0, find_workaround(hurried, failure))
-    return Diagnosis(kind=kind, reason=reason, workarounds=tuple(filter(None, workarounds))), history
+    helping, device = tuple(filter(None, workarounds)), kind_of(failure.outcome.device or "cpu")
+    return Diagnosis(kind=kind, reason=reason, workarounds=helping, device=device), history
 
 
 def diagnose_bisect(session: Session, bisected: Bisected) -> Diagnosis | None:

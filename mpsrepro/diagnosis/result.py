@@ -7,8 +7,8 @@ from msgspec import Struct, structs
 
 Culprit = Literal["mps-limit", "program", "macos", "pytorch", "unclear"]
 
-HEADLINES: dict[Culprit, str] = {
-    "mps-limit": "A limit of MPS.",
+_HEADLINES: dict[Culprit, str] = {
+    "mps-limit": "A limit of {device}.",
     "program": "The program's or a library's own fault.",
     "macos": "Possibly macOS.",
     "pytorch": "A PyTorch bug.",
@@ -29,10 +29,16 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     kind: Culprit
     reason: str
     workarounds: tuple[Workaround, ...] = ()
+    device: str = "mps"
+    """The kind of device on which it failed."""
+
+    @property
+    def headline(self) -> str:
+        return _HEADLINES[self.kind].format(device=self.device.upper())
 
     @property
     def summary(self) -> str:
-        return f"{HEADLINES[self.kind]} {self.reason}"
+        return f"{self.headline} {self.reason}"
 
     def reworded(self, change: Callable[[str], str]) -> "Diagnosis":
         """With `change` made to each text that may quote the repro."""

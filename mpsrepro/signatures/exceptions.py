@@ -1,10 +1,12 @@
 """Recognise Python exceptions, whether caught as objects or printed as text."""
 
 import re
+from collections.abc import Collection
 
 from msgspec import structs
 
 from mpsrepro.data.family import Family
+from mpsrepro.probe.protocol.errors import classify_error
 from mpsrepro.signatures.cause import Recognised, of_family
 from mpsrepro.signatures.generalise import LONGEST_MESSAGE, generalise
 from mpsrepro.signatures.native import shader_error
@@ -14,24 +16,9 @@ from mpsrepro.signatures.native import shader_error
 _FIXED_SIGNATURES = [
     (family, re.compile(wording), signature)
     for family, wording, signature in [
-        (Family.OUT_OF_MEMORY, r"MPS backend out of memory|Invalid buffer size: \d", "out of memory on MPS"),
-        (
-            Family.OUT_OF_MEMORY,
-            r"CUDA (?:error: )?out of memory|_STATUS_ALLOC_FAILED",
-            "out of memory on CUDA",
-        ),
-        (
-            Family.OUT_OF_MEMORY,
-            r"^MemoryError|DefaultCPUAllocator: (?:can't allocate|not enough) memory|std::bad_alloc"
-            r"|Unable to allocate [\d.]+ \w+ for an array|\[Errno 12\]",
-            "out of memory on the CPU",
-        ),
-        (Family.MPS_UNAVAILABLE, r"MPS backend is supported on [Mm]acOS ?(\d+\.\d+)", r"MPS needs macOS \1"),
-        (
-            Family.MPS_UNAVAILABLE,
-            r"not linked with support for mps devices|Cannot execute \w+\(\) without MPS backend",
-            "PyTorch was built without MPS",
-        ),
+        (Family.OUT_OF_MEMORY, r"MPS|Invalid buffer size", "out of memory on MPS"),
+        (Family.OUT_OF_MEMORY, r"CUDA|_STATUS_ALLOC_FAILED", "out of memory on CUDA"),
+        (Family.OUT_OF_MEMORY, r"", "out of memory on the CPU"),
         (
             Family.NOT_IMPLEMENTED,
             r"operator\s+\W?(\w+::[\w.]+)\W?\s+is\s+not\s+current(?:ly)?\s+implemented\s+for\s+the\s+(\w+)",
@@ -47,11 +34,19 @@ _FIXED_SIGNATURES = [
             r'"([^"\n]{1,80})" not implemented for \'',
             r"\1 is not implemented for <dtype>",
         ),
+        (Family.FLOAT64, r"", "MPS has no double precision"),
+    ]
+]
+
+# The same, for errors that have a family of their own, whatever their kind.
+_OWN_FAMILIES = [
+    (family, re.compile(wording), signature)
+    for family, wording, signature in [
+        (Family.MPS_UNAVAILABLE, r"MPS backend is supported on [Mm]acOS ?(\d+\.\d+)", r"MPS needs macOS \1"),
         (
-            Family.FLOAT64,
-            r"MPS framework doesn.t support float64|Cannot convert a MPS Tensor to float64"
-            r"|Trying to convert (?:Complex)?Double to the MPS backend",
-            "MPS has no double precision",
+            Family.MPS_UNAVAILABLE,
+            r"not linked with support for mps devices|Cannot execute \w+\(\) without MPS backend",
+            "PyTorch was built without MPS",
         ),
         (
             Family.PLACEHOLDER_STORAGE,
@@ -61,26 +56,10 @@ _FIXED_SIGNATURES = [
     ]
 ]
 
-# Families whose signature is the message itself, generalised.
-_OWN_WORDS = [
-    (family, re.compile(wording))
-    for family, wording in [
-        (Family.INTERNAL_ASSERT, r"INTERNAL ASSERT FAILED"),
-        (Family.CUDA_ERROR, r"^\w+: CUDA error: "),
-        (
-            Family.NOT_IMPLEMENTED,
-            r"^NotImplementedError|does not have support for that dtype|MPS (?:does not|doesn't) support"
-            r"|(?:not (?:currently |yet )?|un)(?:supported|implemented) (?:on|for|by|in|at) (?:the )?MPS",
-        ),
-        (
-            Family.MISSING_API,
-            r"^AttributeError: (?!'NoneType').*has no attribute|^ImportError: cannot import name"
-            r"|No such operator|^TypeError: .*(?:unexpected keyword|invalid combination of arguments"
-            r"|positional arguments? but)",
-        ),
-    ]
-]
-
+_MISSING_API = re.compile(
+    r"^AttributeError: (?!'NoneType').*has no attribute|^ImportError: cannot import name|No such operator"
+    r"|^TypeError: .*(?:unexpected keyword|invalid combination of arguments|positional arguments? but)"
+)
 _NOTHING_FITS = re.compile(
     r"MPS allocated: 0 bytes, other allocations: 0 bytes.*Tried to allocate [\d.]+ (?:bytes|[KM]i?B)"
 )
@@ -95,8 +74,8 @@ _BOILERPLATE = re.compile(
 )
 
 
-def describe_exception(name: str, text: str) -> Recognised:
-    """Any exception, given its class name and its `str()`."""
+def describe_exception(name: str, text: str, op: str = "", dtypes: Collection[str] = ()) -> Recognised:
+    """Any exception, given its class name and its `str()`. The rest is as for `classify_error`."""
     name = name.rpartition(".")[2]
     text = text.strip()
     if "Original Traceback" in text:  # A DataLoader's worker raised it, and its own last line says what.
@@ -107,7 +86,11 @@ def describe_exception(name: str, text: str) -> Recognised:
         return of_family(Family.ASSERTION, _summary(name, _VALUES_DIFFER.sub("values differ", text)), message)
     if shader := shader_error(text):
         return shader
-    return _with_fixed_signature(message) or _in_own_words(name, text, message)
+    family = Family(classify_error(name, text[:LONGEST_MESSAGE], op, dtypes))
+    if family != Family.NOT_IMPLEMENTED and _MISSING_API.search(message):
+        family = Family.MISSING_API
+    own_words = _summary("RuntimeError" if family == Family.CUDA_ERROR else name, text)
+    return _with_fixed_signature(family, message) or of_family(family, own_words, message)
 
 
 def printed_exception(output: str) -> Recognised | None:
@@ -120,21 +103,16 @@ def printed_exception(output: str) -> Recognised | None:
     return None
 
 
-def _with_fixed_signature(message: str) -> Recognised | None:
+def _with_fixed_signature(kind: Family, message: str) -> Recognised | None:
     if _NOTHING_FITS.search(message):
         return structs.replace(
             of_family(Family.OUT_OF_MEMORY, "MPS cannot allocate anything", message),
             explanation="MPS refused its very first allocation, as it does in some virtual machines.",
         )
-    for family, wording, signature in _FIXED_SIGNATURES:
+    for family, wording, signature in [*_OWN_FAMILIES, *(row for row in _FIXED_SIGNATURES if row[0] == kind)]:
         if match := wording.search(message):
             return of_family(family, match.expand(signature), message)
     return None
-
-
-def _in_own_words(name: str, text: str, message: str) -> Recognised:
-    family = next((family for family, wording in _OWN_WORDS if wording.search(message)), Family.EXCEPTION)
-    return of_family(family, _summary("RuntimeError" if family == Family.CUDA_ERROR else name, text), message)
 
 
 def _summary(name: str, text: str) -> str:

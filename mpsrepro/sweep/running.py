@@ -81,7 +81,7 @@ class _Cases(Batch[tuple[Tally, Case]]):
                     words = TRUNCATES if event.truncates else event.kind
                     tally.failed[case] = Symptom("mismatch", signature=words, op=event.op)
                 case CaseFailed() | CaseNotRun():
-                    _enter_error(tally, case, event)
+                    _enter_error(tally, case, event, on_cpu=self._tester.options.device == "cpu")
                 case CaseRan(was_compared=True):
                     tally.passed[Cell.of(case)] += 1
                 case CaseRan():
@@ -103,11 +103,12 @@ class _Cases(Batch[tuple[Tally, Case]]):
         self.waiting = [(tally, case) for tally, case in self.waiting if not tally.is_spared(case)]
 
 
-def _enter_error(tally: Tally, case: Case, event: CaseFailed | CaseNotRun) -> None:
-    error = describe_exception(event.exception or "", event.error)
+def _enter_error(tally: Tally, case: Case, event: CaseFailed | CaseNotRun, *, on_cpu: bool) -> None:
+    op = event.op if isinstance(event, CaseFailed) else ""
+    error = describe_exception(event.exception or "", event.error, op, case.dtype.split("+"))
     if isinstance(event, CaseNotRun) and event.is_ours:
         tally.untested[case] = f"mpsrepro could not make the case ({error.signature})"
-    elif is_refusal(error):
+    elif is_refusal(error, on_cpu=on_cpu):
         tally.unsupported[case] = error.signature
     elif isinstance(event, CaseNotRun):
         tally.untested[case] = f"the device raised before the op could be judged ({error.signature})"

@@ -1,6 +1,5 @@
 """How the cases of one op went."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,12 +13,6 @@ from mpsrepro.sweep.plan import OpCases
 
 # Each death costs a process, and each hang its time limit.
 _MOST_DEATHS, _MOST_HANGS = 40, 2
-_REFUSAL = re.compile(
-    r"(not|n't) (currently |yet )?(support|implemented)|unsupported|only (support|works|implemented)"
-    r"|supports? only|supported (only|on macos)|(must be|to be|should be|requires?) (\w+ )?contiguous"
-    r"|is_contiguous",
-    re.IGNORECASE,
-)
 
 
 class Cell(NamedTuple):
@@ -32,11 +25,12 @@ class Cell(NamedTuple):
         return cls(case.form, case.dtype, case.layout)
 
 
-def is_refusal(error: Recognised) -> bool:
-    """Whether the device said, in good order, that it does not do this."""
-    return error.family in UNSUPPORTED or (
-        error.family == Family.EXCEPTION and bool(_REFUSAL.search(error.message))
-    )
+def is_refusal(error: Recognised, *, on_cpu: bool = False) -> bool:
+    """Whether the device said, in good order, that it does not do this.
+
+    Which layouts an op takes is set by the CPU, so a demand for one is a fault only on another device.
+    """
+    return error.family in UNSUPPORTED or (on_cpu and error.family == Family.NEEDS_LAYOUT)
 
 
 @dataclass

@@ -8,6 +8,7 @@ from mpsrepro.diagnosis.pipeline import diagnose
 from mpsrepro.failure.failure import Failure
 
 STRIDED = "x = torch.arange(8, dtype=torch.int32, device='mps')\n"
+ONES = "import torch.nn.functional as F\nx = torch.ones(1, 2, 4, device='mps')\n"
 
 
 def diagnosed(faulty_build, code):
@@ -36,6 +37,15 @@ def diagnosed(faulty_build, code):
         ("torch.ones(3, device='mps').numpy()", "program", []),
         ("torch.ones(3, device='mps')\nraise NotImplementedError('todo')", "program", []),
         ("assert torch.ones(3, device='mps').add(1).is_cpu", "unclear", []),
+        ("torch.linalg.qr(torch.eye(3, dtype=torch.complex64, device='mps'))", "mps-limit", []),
+        (ONES + "x.heaviside(x)", "pytorch", []),
+        (
+            ONES + "with torch.autocast('mps'):\n    F.scaled_dot_product_attention(x, x, x.half())",
+            "pytorch",
+            [],
+        ),
+        (ONES + "if not x.is_cpu:\n    raise RuntimeError('wrong type')", "unclear", []),
+        ("torch.ones(3, requires_grad=True).to('mps').requires_grad = False", "unclear", []),
     ],
 )
 def test_whose_bug_and_what_helps(faulty_build, code, kind, workarounds):
@@ -44,6 +54,14 @@ def test_whose_bug_and_what_helps(faulty_build, code, kind, workarounds):
 
 def test_a_change_that_does_not_make_it_pass_is_not_offered(faulty_build):
     assert diagnosed(faulty_build, STRIDED + "x[::2].cumsum(0)\nx[::2].exp()") == ("pytorch", [])
+
+
+@pytest.mark.parametrize(
+    ("made", "applies"), [("torch.rand(3, device='mps')", True), ("torch.rand(3).to('mps')", False)]
+)
+def test_random_numbers_are_mentioned_only_if_the_device_drew_some(faulty_build, made, applies):
+    failure = faulty_build.run(faulty_build.repro(f"assert {made}.is_cpu"))
+    assert ("random numbers" in blame(failure, outcome("pass"), "unknown")[1]) == applies
 
 
 def outcome(verdict, line=3, device="mps", **fields):

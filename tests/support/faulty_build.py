@@ -9,7 +9,15 @@ from mpsrepro.data.trial import Options
 from mpsrepro.report.pipeline import ReportRequest, report
 from mpsrepro.session.session import Session
 
-FAULTS = ("unary_abort", "clamp_strided", "missing_kernel", "sinc_by_chance", "slightly_off", "late_error")
+FAULTS = (
+    "unary_abort",
+    "clamp_strided",
+    "missing_kernel",
+    "sinc_by_chance",
+    "slightly_off",
+    "late_error",
+    "orderly_errors",
+)
 
 
 class FaultyBuild:

@@ -11,7 +11,7 @@ from mpsrepro.cli.render.output import Fact, plain, render_facts
 from mpsrepro.data.family import Family
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.repro import Repro
-from mpsrepro.diagnosis.result import HEADLINES, Diagnosis
+from mpsrepro.diagnosis.result import Diagnosis
 
 _STYLES = {"pass": "green", "skip": "yellow", "crash": "bold red"}
 _MOST_MESSAGE_LINES = 12
@@ -91,7 +91,7 @@ def _some_of(lines: list[str], total: int) -> Text:
 
 
 def diagnosis_facts(diagnosis: Diagnosis) -> Iterator[tuple[str, Text]]:
-    yield "whose bug", Text.assemble((HEADLINES[diagnosis.kind], "bold"), " ", plain(diagnosis.reason))
+    yield "whose bug", Text.assemble((diagnosis.headline, "bold"), " ", plain(diagnosis.reason))
     for workaround in diagnosis.workarounds:
         yield "workaround", plain(f"{workaround.advice} (tried, and it passes)")
         if workaround.code:

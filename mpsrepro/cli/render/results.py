@@ -66,8 +66,10 @@ def _show_in_short(failures: Sequence[ReproResult], results: Sequence[ReproResul
             f"{finding.op.parsed.short} {finding.summary}" if finding and is_wrong else summary_line(outcome)
         )
         out.print(plain(f"  {cause[:_LONGEST_CAUSE]}"), soft_wrap=True)
-    out.print("\nRun one alone to see all that was found. Then, for example:")
-    print_command(failures[0].next_command or "", label="next")
+    example = next(filter(None, (result.next_command for result in failures)), None)
+    out.print(f"\nRun one alone to see all that was found.{' Then, for example:' if example else ''}")
+    if example:
+        print_command(example, label="next")
     out.line()
 
 

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from dataclasses import dataclass
 from typing import Any, Callable
 
@@ -14,10 +13,11 @@ import torch
 
 from ..calls import is_plain, tensors_in
 from ..devices import synchronize
+from ..protocol.errors import ErrorKind, classify_error
 from ..protocol.tasks import Phase
 from . import reference, traits
 from .call import Call, has_kernel
-from .finding import raised
+from .finding import describe_error, raised
 from .memory import HELD_BYTES, Inputs, ReadError, on_host, weight
 from .public import DROPOUT_RATES, public_reference
 from .results import Comparison, Judgement, NotCompared
@@ -29,10 +29,7 @@ WHOLE_CALL_LIMIT = 2 << 30
 """The most bytes of inputs and results for a call that cannot be compared in slices."""
 
 _NO_OVERRIDE = Override()
-_MIXED_DEVICES = re.compile(
-    r"device|Placeholder storage|should be the same|must be on|expected on", re.IGNORECASE
-)
-_OUT_OF_MEMORY = re.compile(r"out of memory|Invalid buffer size", re.IGNORECASE)
+_INDEXING = ("index", "index_put", "_index_put_impl")
 
 
 @dataclass
@@ -121,15 +118,10 @@ def judge(call: Call, inputs: Inputs | str, ran: Ran, override: Override) -> Jud
 def _judge_error(call: Call, inputs: Inputs, error: Exception) -> Judgement:
     if call.device.type == "cpu":
         return Judgement()
-    if _OUT_OF_MEMORY.search(str(error)):
+    kind = classify_error(*describe_error(error))
+    if kind == "out-of-memory":
         return Judgement({**raised(error, late=False), "summary": "runs out of device memory"})
-    devices = {tensor.device.type for tensor in call.tensors} | {call.device.type}
-    devices |= {leaf.device.type for leaf in call.read if isinstance(leaf, torch.Generator)}
-    if (
-        len(devices) > 1
-        and call.schema.name not in ("copy", "_to_copy")
-        and _MIXED_DEVICES.search(str(error))
-    ):
+    if _mixes_devices(call, kind):
         return Judgement()
     # With the strides kept: a view or an overlap that is refused everywhere is no fault of the device's.
     host = reference.host_call(call, lambda t: inputs.twin(t).detach().requires_grad_(t.requires_grad))
@@ -138,6 +130,22 @@ def _judge_error(call: Call, inputs: Inputs, error: Exception) -> Judgement:
         public(host.named) if public else host.run()
         return Judgement(raised(error, late=False))
     return Judgement()
+
+
+def _mixes_devices(call: Call, kind: ErrorKind) -> bool:
+    """Whether the error may come from inputs on two devices, which a run on the CPU alone cannot show."""
+    others = [
+        leaf
+        for leaf in (*call.tensors, *call.read)
+        if isinstance(leaf, (torch.Tensor, torch.Generator)) and leaf.device.type != call.device.type
+    ]
+    if not others or call.schema.name in ("copy", "_to_copy"):
+        return False
+    # Indices may lie on the CPU, and most ops take a CPU tensor of no dimensions as a number.
+    is_odd = call.schema.name not in _INDEXING and any(
+        isinstance(leaf, torch.Generator) or leaf.dim() for leaf in others
+    )
+    return kind == "mixed-devices" or (is_odd and kind not in ("float64", "not-implemented"))
 
 
 def _judge_results(call: Call, inputs: Inputs, returned: Any, override: Override) -> Judgement:

@@ -2,7 +2,7 @@
 
 The untouched run's failure always stands, and so does its line, unless the device reported the failure
 late. Watching adds the op, but only one that accounts for that failure. Where the untouched run passed, the
-first finding decides the verdict.
+first finding decides the verdict. A limit of the device that the repro caught is no finding, but a note.
 """
 
 import re
@@ -11,11 +11,13 @@ from typing import Any
 
 from msgspec import structs
 
-from mpsrepro.data.family import WRONG_RESULTS, Family
+from mpsrepro.data.family import LIMITS, WRONG_RESULTS, Family
 from mpsrepro.data.outcome import Coverage, Finding, Outcome
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Reply
-from mpsrepro.probe.protocol.events import FindingKind, Site, WatchState
+from mpsrepro.opcall.description import DeviceName, Tensor, decode_call
+from mpsrepro.probe.protocol.device_names import kind_of
+from mpsrepro.probe.protocol.events import EarlyCall, FindingKind, Site, WatchState
 from mpsrepro.signatures.cause import Recognised
 from mpsrepro.signatures.exceptions import describe_exception
 from mpsrepro.signatures.recognise import recognise
@@ -24,7 +26,12 @@ from mpsrepro.trial.verdict.coverage import describe_coverage
 from mpsrepro.trial.verdict.watch_log import WatchLog, finding_at
 
 _COMPLAINS = re.compile(r"\b(raise |exit\()")
+_DRAWS = re.compile(
+    r"\._?(?:rand|normal|uniform|bernoulli|multinomial|poisson|binomial|exponential|geometric|cauchy"
+    r"|log_normal|standard_gamma|sample_|rrelu|\w*dropout)"
+)
 _LONG_IN_ONE_OP = 10.0
+_LONGEST_QUOTE = 200
 
 
 def merge_watched(untouched: Outcome | None, reply: Reply, repro: Repro) -> Outcome:
@@ -33,10 +40,12 @@ def merge_watched(untouched: Outcome | None, reply: Reply, repro: Repro) -> Outc
     first = untouched or watched
     if first.verdict == "skip" and not (first.family == Family.INTERRUPTED and log.counts):
         return first
+    limits = [found for found in log.found if _is_other_limit(found[1], first)]
+    log.found = [found for found in log.found if found not in limits]
     outcome = structs.replace(
         first,
         findings=tuple(finding for _, finding in log.found),
-        coverage=_coverage(untouched, watched, log),
+        coverage=_coverage(untouched, reply, log),
     )
     if untouched is None and _ended_by_watching(watched, log):
         outcome = _untestable(outcome)
@@ -50,14 +59,40 @@ def merge_watched(untouched: Outcome | None, reply: Reply, repro: Repro) -> Outc
         outcome = _crashed_when_watched(outcome, watched, log)
     elif untouched is not None and watched.verdict == "pass" and log.is_repeatable:
         outcome = _with_printed_compared(outcome, watched, repro)
-    outcome = _noted(outcome, *_remarks(outcome, log))
+    outcome = _noted(outcome, *_caught([limit for _, limit in limits], watched), *_remarks(outcome, log))
     if outcome.verdict == "pass" and outcome.coverage:
         return structs.replace(outcome, message=describe_coverage(outcome.coverage, outcome.device))
     return outcome
 
 
-def _coverage(untouched: Outcome | None, watched: Outcome, log: WatchLog) -> Coverage:
-    gap = None
+def _is_other_limit(finding: Finding, outcome: Outcome) -> bool:
+    """Whether an op met a limit of the device, and the repro did not end on that."""
+    if finding.kind != "raises":
+        return False
+    cause = _recognised(finding)
+    return cause.family in LIMITS and cause.signature != outcome.signature
+
+
+def _caught(limits: list[Finding], watched: Outcome) -> list[str]:
+    """A note on each. One that ended only the watched run, which needs more memory, was not caught."""
+    return [
+        f"The repro caught a limit of {kind_of(watched.device or 'mps').upper()} in {limit.op.name}"
+        f"{f' at line {limit.line}' if limit.line else ''}: {cause.message.splitlines()[0][:_LONGEST_QUOTE]}"
+        for limit in limits
+        if (cause := _recognised(limit)).signature != watched.signature
+    ]
+
+
+def _drew_on_device(watched: Reply) -> bool:
+    draws = [decode_call(each.call) for each in watched.all(EarlyCall) if _DRAWS.search(each.call["op"])]
+    values = [value for call in draws for value in (*call.args, *call.kwargs.values())]
+    devices = [value.device for value in values if isinstance(value, Tensor)]
+    devices += [value.name for value in values if isinstance(value, DeviceName)]
+    return any(kind_of(device) != "cpu" for device in devices)
+
+
+def _coverage(untouched: Outcome | None, reply: Reply, log: WatchLog) -> Coverage:
+    watched, gap = reply.outcome, None
     if log.is_unavailable:
         gap = f"torch {watched.build.version} is too old to be watched"
     elif watched.family == Family.INTERRUPTED:
@@ -70,6 +105,7 @@ def _coverage(untouched: Outcome | None, watched: Outcome, log: WatchLog) -> Cov
         sampled_out=sum(counts.sampled_out for counts in log.counts),
         not_compared=log.not_compared(),
         gap=gap,
+        drew_random=_drew_on_device(reply),
     )
 
 
@@ -110,7 +146,7 @@ def _explained(outcome: Outcome, watched: Outcome, log: WatchLog) -> Outcome:
         return blame(running, "ended", "did not return")
     for site, finding in log.found:
         if finding.kind not in WRONG_RESULTS and _is_cause(finding, outcome, watched):
-            return blamed(outcome, site, finding, log)
+            return blamed(_in_the_light_of(finding, outcome), site, finding, log)
     for wrote in log.wrote:
         if (said := recognise(wrote.text)) and said.signature == outcome.signature:
             return blame(wrote.site, "late-error", "made the device fail")
@@ -118,6 +154,14 @@ def _explained(outcome: Outcome, watched: Outcome, log: WatchLog) -> Outcome:
         if describe_exception(raised.exception, raised.error).signature == outcome.signature:
             return blame(raised.site, "ended", "raised the error")
     return outcome
+
+
+def _in_the_light_of(finding: Finding, outcome: Outcome) -> Outcome:
+    """The call can show an error to be a refusal, where its words alone do not."""
+    cause = _recognised(finding)
+    if outcome.family != Family.EXCEPTION or cause.family not in LIMITS:
+        return outcome
+    return structs.replace(outcome, family=cause.family, explanation=cause.explanation)
 
 
 def _is_cause(finding: Finding, outcome: Outcome, watched: Outcome) -> bool:
@@ -233,4 +277,5 @@ def _noted(outcome: Outcome, *notes: str) -> Outcome:
 
 
 def _recognised(finding: Finding) -> Recognised:
-    return describe_exception(finding.exception or "", finding.error or "")
+    dtypes = [each.dtype for each in finding.op.inputs if finding.kind == "raises"]
+    return describe_exception(finding.exception or "", finding.error or "", finding.op.name, dtypes)

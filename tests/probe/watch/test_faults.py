@@ -7,7 +7,7 @@ from tests.support.watching import Snippet, run_all
 FAULTS = """unary_abort clamp_strided cat_channels_last no_int_promotion stale_graph fill_outside_view
     flip_five_dimensions neg_large softplus_gradient tril_offset cosh_intermittent prod_dtype sinh_nan
     late_error command_buffer slightly_off changes_input random_wrong argmax_garbage race device_only_ops
-    bmm_transposed mm_transposed""".split()  # noqa: SIM905
+    bmm_transposed mm_transposed orderly_errors""".split()  # noqa: SIM905
 
 CLAMP = "aten.clamp.default"
 SNIPPETS = {
@@ -19,9 +19,24 @@ SNIPPETS = {
         "aten.cat.default",
         "y = x.view(2, 3, 2, 2).to(memory_format=torch.channels_last)\ntorch.cat([y, y], 1)  # <-",
     ),
-    "uncaught": Snippet("error", "aten.tan.default", "x.int().tan()  # <-"),
+    "uncaught": Snippet("error", "aten.heaviside.default", "x.heaviside(x)  # <-"),
     "swallowed": Snippet(
-        "error", "aten.tan.default", "try:\n    x.int().tan()  # <-\nexcept Exception as e:\n    print(e)"
+        "error",
+        "aten.heaviside.default",
+        "try:\n    x.heaviside(x)  # <-\nexcept Exception as e:\n    print(e)",
+    ),
+    "uncaught_limit": Snippet("error", "aten.tan.default", "x.int().tan()  # <-"),
+    "caught_limit": Snippet(
+        "pass", None, "try:\n    x.cpu().double().to('mps')\nexcept TypeError:\n    x.cpu().float().to('mps')"
+    ),
+    "wrong_after_caught_limit": Snippet(
+        "mismatch", CLAMP, "try:\n    x.int().tan()\nexcept RuntimeError:\n    x.t().clamp(0, 9)  # <-"
+    ),
+    "complaint_after_caught_limit": Snippet(
+        "mismatch", None, "try:\n    x.int().tan()\nexcept RuntimeError:\n    assert False  # <-"
+    ),
+    "caught_mix_of_devices": Snippet(
+        "pass", None, "try:\n    x.heaviside(x.cpu())\nexcept RuntimeError:\n    pass"
     ),
     "earlier_call": Snippet("mismatch", "aten.roll.default", "x.roll(1, 0)\nx.roll(2, 0)  # <-"),
     "other_argument_later": Snippet(
@@ -170,6 +185,13 @@ def test_the_snippets_own_failure_stands(outcomes):
     assert outcomes["asserted_later"]["findings"][0]["line"] == 4
     assert outcomes["unrelated_error"]["exception"] == "NameError"
     assert outcomes["unrelated_error"]["findings"][0]["op"]["name"] == CLAMP
+
+
+def test_a_caught_limit_is_a_note(outcomes):
+    (note,) = outcomes["caught_limit"]["notes"]
+    assert "caught a limit of MPS in aten._to_copy.default at line 5" in note and "float64" in note
+    assert outcomes["caught_limit"]["findings"] == []
+    assert outcomes["uncaught_limit"]["notes"] == []
 
 
 def test_one_fault_has_one_signature(outcomes):
