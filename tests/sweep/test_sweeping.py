@@ -52,6 +52,7 @@ EVENTS = {
     "is wrong after others": lambda n, op: [CaseFailed(n, op, "values")],
     "raises": lambda n, op: [CaseFailed(n, op, "raises", "RuntimeError", "no graph")],
     "refuses": lambda n, op: [CaseFailed(n, op, "raises", "RuntimeError", REFUSAL)],
+    "has no engine": lambda n, op: [CaseFailed(n, op, "raises", "RuntimeError", "unable to find an engine")],
     "drops its work": lambda n, op: [CaseRan(n, was_compared=True), CaseWrote(n, op, DROPPED)],
     "warns": lambda n, op: [CaseRan(n, was_compared=True), CaseWrote(n, op, "UserWarning: slow\n")],
     "raises for its inputs": lambda n, op: [CaseNotRun(n, False, "RuntimeError", "no buffer")],
@@ -217,6 +218,11 @@ def test_a_case_without_a_verdict_is_listed_with_its_reason(words, kind, reason,
     assert re.search(reason, remark.reason)
     assert remark.dtypes == (("int32",) if axes else DTYPES)
     assert (found.bugs, found.passed) == ([], device.did("passes"))
+
+
+def test_a_convolution_of_integers_that_cudnn_cannot_do_is_unsupported():
+    found = swept(Device(convolution=when("has no engine", dtype="int32")))
+    assert ([remark.kind for remark in found.remarks], found.bugs) == (["unsupported"], [])
 
 
 def test_a_sweep_resumes_from_the_journal_and_runs_no_case_again(home):

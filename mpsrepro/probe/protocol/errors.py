@@ -30,6 +30,7 @@ def _any_of(*wordings: str) -> re.Pattern[str]:
 _LONGEST_GIST = 600
 _DEVICE = r"\b(?:mps|cuda|cpu|gpu)\b"
 _BACKEND = _any_of(r"(?<![a-z])(?:mps|cuda|cudnn|cublas|metal|macos)")
+_DTYPE = _any_of(r"\b(?:u?int|b?float|complex)\d+|\bdtype")
 
 _OUT_OF_MEMORY = re.compile(
     r"MPS backend out of memory|Invalid buffer size: \d|Failed to allocate memory on MPS"
@@ -52,7 +53,7 @@ _NOT_IMPLEMENTED = re.compile(
 )
 
 _MIXED_DEVICES = _any_of(
-    r"\b(?:same|different|two|across|incorrect|wrong) devices?\b|\bdevices? (?:mismatch|must match)",
+    r"\b(?:same|different|two|across|incorrect|wrong) (?:GPU )?devices?\b|\bdevices? (?:mismatch|must match)",
     rf"(?:must|should|to) (?:all )?(?:be|reside) (?:on |in )?(?:an? |the )?(?:\dD )?{_DEVICE}",
     rf"\b(?:is|are|was|were) (?:not (?:on )?(?:an? |the )?|on (?:the )?){_DEVICE}",
     rf"\b(?:passed|got|found|expect(?:s|ed)) (?:an? )?(?:\w+ on )?(?:device(?: type)?[ =])?['\"]?{_DEVICE}",
@@ -67,7 +68,8 @@ _BOUND = r"(?:\d+ ?Gi?B\b|U?INT\d*(?:_MAX)?\b|2 ?(?:\*\*|\^) ?\d+)"
 _REFUSAL = _any_of(
     r"(?:\bnot|n't|\bno) (?:(?:currently|yet|been|be|natively|fully|have) ){0,2}(?:support|implement)",
     r"\bun(?:supported|implemented)\b|\bNYI\b|\bundefined type\b|n't know how to",
-    r"\bonly\b[^.]{0,80}\b(?:support|implemented|available|works)|\b(?:support|implemented)[^.]{0,80}\bonly\b",
+    r"\bonly\b[^.]{0,80}\b(?:support|implemented|available|works|defined for \w+ types)",
+    r"\b(?:support|implemented)[^.]{0,80}\bonly\b",
     rf"\b(?:than|exceeds?|fit in(?:to)?) {_BOUND}|\b(?:32|64)-bit (?:index|iterator)|\bmacOS[ _]?\d",
 )
 # Any check of arguments may say these. They tell of a limit where the message names the backend.
@@ -86,8 +88,8 @@ _STATED_LAYOUT = _any_of(r"\b(?:out|result)\b|\b(?:on|for|with) (?:u?int|b?float
 _INNER_WORKINGS = _any_of(
     # One of several kernels for an op, among which PyTorch itself chooses.
     r"\bprefill\b|_(?:\dpass|fast|tiled)_",
-    r"\b(?:threadgroup|simdgroup|pipeline state|function state|Placeholder|enum value)\b",
-    r"\bkernel failed\b|\binternal error\b",
+    r"\b(?:threadgroup|simdgroup|pipeline state|function state|Placeholder|blit|enum value)\b",
+    r"\bkernel failed\b|\binternal error\b|\bshould never\b|\bunreachable\b",
 )
 _BARE_CHECK = "to be true, but got false"
 
@@ -117,7 +119,7 @@ def classify_error(name: str, text: str, op: str = "", dtypes: Collection[str] =
     gist = text.strip()[:_LONGEST_GIST].partition("\n")[0]
     if _MIXED_DEVICES.search(gist):
         return "mixed-devices"
-    if name != "RuntimeError" and not _BACKEND.search(gist):
+    if name != "RuntimeError" and not (_BACKEND.search(gist) or _DTYPE.search(gist)):
         return "exception"  # Python and any library say "unsupported" too.
     return "unsupported" if _refuses_dtypes(gist, op, dtypes) else _by_turn_of_phrase(gist)
 
