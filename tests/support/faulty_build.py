@@ -17,6 +17,7 @@ FAULTS = (
     "slightly_off",
     "late_error",
     "needs_a_file",
+    "orderly_errors",
 )
 
 
