@@ -4,7 +4,6 @@ import configparser
 import logging
 import os
 import re
-import sys
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +17,7 @@ from mpsrepro.builds.environment.interpreter import users_python
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.text import without_logins
 from mpsrepro.data.build import Sources
+from mpsrepro.probe import system
 
 logger = logging.getLogger(__name__)
 
@@ -154,12 +154,12 @@ def _pip_files(sources: Sources) -> list[Path]:
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return []
-    system = [platformdirs.site_config_path("pip"), Path("/etc")]
+    shared = [platformdirs.site_config_path("pip"), Path("/etc")]
     user = [Path.home() / ".pip", _xdg_config() / "pip"]
-    if sys.platform == "darwin":
+    if system.IS_MAC:
         user.append(platformdirs.user_data_path("pip"))
     environment = Path(users_python(sources)).parent.parent
-    files = [folder / "pip.conf" for folder in (*system, *([] if named else user), environment)]
+    files = [folder / "pip.conf" for folder in (*shared, *([] if named else user), environment)]
     return [*files, Path(named)] if named else files
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import platform
-import sys
 import zipfile
 from datetime import date
 from pathlib import Path
@@ -15,6 +14,7 @@ from packaging.version import Version
 
 from mpsrepro.common.errors import InputError
 from mpsrepro.data.build import Build, Sources
+from mpsrepro.probe import system
 
 
 class MachineKind(NamedTuple):
@@ -100,7 +100,7 @@ def machine_kind(sources: Sources) -> MachineKind:
     """The system and processor of the machine that will run the trials."""
     if sources.platforms:
         return _kind_of(sources.platforms[0])
-    return MachineKind("macosx" if sys.platform == "darwin" else "linux", platform.machine())
+    return MachineKind("macosx" if system.IS_MAC else "linux", platform.machine())
 
 
 def _kind_of(platform_tag: str) -> MachineKind:

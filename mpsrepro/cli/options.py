@@ -62,7 +62,7 @@ trial_options = _together(
         metavar="SECONDS",
         help="Time limit of a run, after the import of torch.  [default: 120]",
     ),
-    click.option("--memory", metavar="SIZE", help="Memory limit of a run.  [default: 3/4 of RAM]"),
+    click.option("--memory", metavar="SIZE", help="Memory limit of a run.  [default: by the RAM]"),
     click.option("-j", "--jobs", type=int, metavar="N", help="Trials at once.  [default: cores, at most 4]"),
     flag("--no-watch", help="Leave out the run that checks each op."),
     flag("--watch-once", help="Make the watched run the only one: for long programs."),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import subprocess
+import sys
 from typing import Any
 
 from .protocol.device_names import kind_of
@@ -25,6 +27,13 @@ def is_available(device: str) -> bool:
         return hasattr(torch.backends, "mps") and torch.backends.mps.is_available() and index in ("", "0")
     module = module_of(kind)
     return module is not None and module.is_available() and int(index or 0) < module.device_count()
+
+
+def has_mps_elsewhere() -> bool | None:
+    """Whether a new process finds MPS, or None if it cannot tell. Asking in this one would start Metal."""
+    question = "import torch; print('', torch.backends.mps.is_available())"
+    asked = subprocess.run([sys.executable, "-c", question], stdin=subprocess.DEVNULL, capture_output=True)
+    return {b"True": True, b"False": False}.get(asked.stdout.strip().rpartition(b" ")[2])
 
 
 def synchronize(device: str) -> None:

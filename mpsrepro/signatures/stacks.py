@@ -13,13 +13,20 @@ _PRINTED_FRAME = re.compile(r'^  File "(.{1,2000})", line (\d{1,9}), in (.*)$', 
 _ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
 _FATAL = "Fatal Python error: "
 _TRACEBACK = "Traceback (most recent call last):"
+_TRAP = "Trace/BPT trap"
 _SIGNALS = {
     "Aborted": signal.SIGABRT,
     "Segmentation fault": signal.SIGSEGV,
     "Bus error": signal.SIGBUS,
     "Illegal instruction": signal.SIGILL,
     "Floating": signal.SIGFPE,
+    _TRAP: signal.SIGTRAP,
 }
+
+
+def with_trap(dump: str, trap: str) -> str:
+    """Add the dump of a SIGTRAP, under the heading that faulthandler gives only to other signals."""
+    return f"{dump}{_FATAL}{_TRAP}\n\n{trap}" if trap else dump
 
 
 def fatal_signal(dump: str) -> signal.Signals | None:

@@ -4,14 +4,14 @@ import contextlib
 import functools
 import platform
 import subprocess
-import sys
 
 from mpsrepro.data.outcome import Machine
+from mpsrepro.probe import system
 
 
 @functools.cache
 def this_machine() -> Machine:
-    return _mac() if sys.platform == "darwin" else _linux()
+    return _mac() if system.IS_MAC else _linux()
 
 
 def _mac() -> Machine:
@@ -27,7 +27,10 @@ def _mac() -> Machine:
 
 
 def _sysctl(name: str) -> str | None:
-    answer = subprocess.run(["/usr/sbin/sysctl", "-n", name], capture_output=True, text=True)
+    try:
+        answer = subprocess.run([system.SYSCTL, "-n", name], capture_output=True, text=True)
+    except OSError:  # an enclosing sandbox may refuse it
+        return None
     return answer.stdout.strip() or None
 
 

@@ -13,8 +13,9 @@ from mpsrepro.data.trial import DEFAULT_TIMEOUT, Reply, Trial
 from mpsrepro.probe.protocol.device_names import ACCELERATORS, kind_of
 from mpsrepro.probe.protocol.request import Request
 from mpsrepro.trial.process.launcher import Launcher
-from mpsrepro.trial.process.memory import default_memory_limit
+from mpsrepro.trial.process.memory import default_memory_limit, room_for_trials
 from mpsrepro.trial.process.needs import Needs, import_folder, needs_of
+from mpsrepro.trial.process.room import Room
 from mpsrepro.trial.process.supervisor import Echo, Limits, supervise
 from mpsrepro.trial.process.variables import settings_in
 from mpsrepro.trial.process.workspace import Workspace, access_for
@@ -23,6 +24,7 @@ from mpsrepro.trial.verdict.judge import Circumstances, judge
 logger = logging.getLogger(__name__)
 
 _MPS_AS_A_WORD = re.compile(r"(?<![a-z])mps(?![a-z])", re.IGNORECASE)
+_ROOM = Room(room_for_trials())  # one for all builds, as the RAM is
 
 
 class RunSettings(Struct, frozen=True, kw_only=True):
@@ -50,8 +52,19 @@ class OpenBuild:
         self._launcher.close()
 
     def run_process(self, trial: Trial, settings: RunSettings) -> Reply:
-        repro, needs = trial.repro, needs_of(trial.repro)
-        limits = _limits(trial, settings)
+        needs = needs_of(trial.repro)
+        limits = _limits(trial, settings, needs)
+        with _ROOM.place() as place:
+            if not trial.options.memory and not trial.options.trust:
+                limits = structs.replace(limits, place=place)
+            while (reply := self._attempt(trial, settings, needs, limits)) is None:
+                logger.info("%s did not fit in memory beside other trials, and runs again", trial.repro.name)
+                place.wait_until_first(self._stop)
+        return reply
+
+    def _attempt(self, trial: Trial, settings: RunSettings, needs: Needs, limits: Limits) -> Reply | None:
+        """None if it had to give way to other trials."""
+        repro = trial.repro
         process = self._launcher.start(
             access_for(trial, self._environment),
             preload=needs.torch_first,
@@ -70,6 +83,8 @@ class OpenBuild:
                 import_folder=request.import_folder,
             )
             remains = supervise(process, request, limits, self._stop, settings.echo)
+            if remains.stopped == "crowded":
+                return None
             remains = remains.with_channel(process.workspace.channel, request.script, circumstances.script)
             outcome = judge(remains, circumstances)
         finally:
@@ -93,13 +108,14 @@ class OpenBuild:
         return Reply(structs.replace(outcome, settings=self._settings), remains.events, remains.files)
 
 
-def _limits(trial: Trial, settings: RunSettings) -> Limits:
+def _limits(trial: Trial, settings: RunSettings, needs: Needs) -> Limits:
     options = trial.options
     seconds = options.timeout or (None if options.trust else DEFAULT_TIMEOUT)
     memory = int(options.memory * settings.more_memory) if options.memory else None
+    uses_mps = "mps" in map(kind_of, _devices(trial, needs))
     return Limits(
         seconds=seconds and seconds * settings.slowdown,
-        memory=memory or (None if options.trust else default_memory_limit()),
+        memory=memory or (None if options.trust else default_memory_limit(uses_mps)),
         graceful=trial.repro.is_program or options.watch == "only",
     )
 

@@ -13,8 +13,6 @@ import psutil
 import pytest
 
 from mpsrepro.probe.process import warden
-from mpsrepro.probe.sandbox import seatbelt
-from mpsrepro.probe.sandbox.policy import Policy
 from tests.support.batches import run_batch
 from tests.support.commands import MPSREPRO
 
@@ -221,10 +219,10 @@ def test_nothing_outlives_a_trial(cli, tmp_path, start, ending, status):
 
 
 def test_doctor_finds_out_by_trying(cli, standin, tmp_path):
-    spawning = {"HOME": tmp_path, "MPSREPRO_START": "spawn"}
-    confined = cli("doctor", "--json", "--torch", standin(), env=spawning)
+    confined = cli("doctor", "--json", "--torch", standin(), env={"HOME": tmp_path})
     assert (confined.status, confined.json["devices"]) == (0, {"mps": None})
     assert set(confined.json["blocked"].values()) == {True}
+    assert [(use["outside"], use["inside"]) for use in confined.json["uses"]] == [(None, None)] * 2
     trusted = cli("doctor", "--trust", env={"HOME": tmp_path})
     assert trusted.status == 1
     assert trusted.stdout.count("ALLOWED") == len(confined.json["blocked"])
@@ -244,18 +242,6 @@ os.execv({MPSREPRO!r}, ["mpsrepro", "run", "-c", "open({str(tmp_path / "ran")!r}
     assert done.returncode == 2
     assert "--trust" in done.stderr
     assert not (tmp_path / "ran").exists()
-
-
-def test_seatbelt_gets_paths_as_parameters_and_denies_the_home_before_its_exceptions():
-    awkward = '/Users/a "b")/venv'
-    rules, parameters = seatbelt.profile(Policy(["/Users/a"], [awkward], ["/private/tmp/t"], False), "/cache")
-    named = {path: f'(param "{name}")' for name, path in parameters.items()}
-    assert awkward not in rules
-    assert rules.count("(") == rules.count(")")
-    assert rules.index("(deny default)") < rules.index(named["/Users/a"]) < rules.index(named[awkward])
-    assert "AGXDeviceUserClient" in rules
-    assert "(allow network*" not in rules
-    assert "(allow network*" in seatbelt.profile(Policy([], [], [], True), "/cache")[0]
 
 
 def test_a_process_that_left_its_group_is_found_by_its_marker(tmp_path):

@@ -43,6 +43,19 @@ ENDINGS = {
         "crash",
         3,
     ),
+    "traps": ("import signal\nsignal.raise_signal(signal.SIGTRAP)", "crash", 2),
+    "worker_traps": (
+        "import multiprocessing, signal\ndef work():\n    signal.raise_signal(signal.SIGTRAP)\n"
+        "if __name__ == '__main__':\n    multiprocessing.get_context('spawn').Process(target=work).start()",
+        "crash",
+        3,
+    ),
+    "handles_a_trap": (
+        "import signal\nsignal.signal(signal.SIGTRAP, print)\nsignal.raise_signal(signal.SIGTRAP)",
+        "pass",
+        None,
+    ),
+    "exits_with_a_signals_number": ("import os\nos._exit(6)", "error", None),
     "naïve name": ("import os\nos.abort()", "crash", 2),
     "cannot_allocate": ("import torch\ntorch.empty(2**46)", "memory", 2),
     "misses_a_module": ("import torch\nimport cv2", "skip", 2),

@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -28,6 +29,7 @@ print("\\n" + json.dumps({
     "python": sys.argv[1],
     "version": sys.version_info[:3],
     "abi": "cp%d%d" % sys.version_info[:2] + ("t" if "t" in getattr(sys, "abiflags", "") else ""),
+    "processor": os.uname().machine,
     "base": os.path.realpath(sys.executable),
     "path": [p for p in sys.path if os.path.isdir(p) and p != standard and not p.endswith("lib-dynload")],
     "sites": site.getsitepackages() + [site.getusersitepackages()],
@@ -51,8 +53,23 @@ class Interpreter(msgspec.Struct, frozen=True, kw_only=True):
     """The folder that `import torch` would load."""
 
 
-@functools.cache
+class _Hardware(msgspec.Struct, frozen=True):
+    """Kept apart from `Interpreter`, whose fields are part of keys in the store and the journal."""
+
+    processor: str
+
+
 def inspect(python: str) -> Interpreter:
+    return _answers(python)[0]
+
+
+def is_native(interpreter: Interpreter) -> bool:
+    """Whether it runs the wheels that are chosen for this machine. A Mac also runs Intel's Pythons."""
+    return _answers(interpreter.python)[1].processor == platform.machine()
+
+
+@functools.cache
+def _answers(python: str) -> tuple[Interpreter, _Hardware]:
     logger.info("asking %s for its version and its packages' folders", python)
     try:
         answer = subprocess.run(
@@ -63,7 +80,8 @@ def inspect(python: str) -> Interpreter:
         )
         if answer.returncode:
             logger.debug("%s failed: %s", python, loggable(answer.stderr.decode(errors="replace").strip()))
-        return msgspec.json.decode(answer.stdout.strip().rpartition(b"\n")[2], type=Interpreter)
+        said = answer.stdout.strip().rpartition(b"\n")[2]
+        return msgspec.json.decode(said, type=Interpreter), msgspec.json.decode(said, type=_Hardware)
     except OSError as error:
         raise InputError(f"{python} is not a Python interpreter: {error.strerror}") from error
     except (subprocess.TimeoutExpired, ValueError) as error:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import platform
 import shutil
 import sys
 import tempfile
@@ -11,12 +12,13 @@ from pathlib import Path
 
 import msgspec
 
-from mpsrepro.builds.environment.interpreter import Interpreter, inspect, users_python
+from mpsrepro.builds.environment.interpreter import Interpreter, inspect, is_native, users_python
 from mpsrepro.builds.uv import run_uv, uv_environment
 from mpsrepro.builds.wheels import Wheel
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable, InputError
 from mpsrepro.data.build import Sources
+from mpsrepro.probe import system
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +33,7 @@ def choose(wheels: Sequence[Wheel], sources: Sources, work: Work) -> tuple[Wheel
     """A wheel and an interpreter for it: the user's own if it will do, so that only torch varies."""
     users = inspect(users_python(sources))
     best_first = sorted(wheels, key=Wheel.rank, reverse=True)
-    if wheel := _wheel_for(users.abi, best_first):
+    if is_native(users) and (wheel := _wheel_for(users.abi, best_first)):
         return wheel, users
     minors = range(OLDEST_MINOR, NEWEST_MINOR)
     usable = {minor: wheel for minor in minors if (wheel := _wheel_for(f"cp3{minor}", best_first))}
@@ -47,15 +49,21 @@ def python_among(minors: Sequence[int], sources: Sources, work: Work) -> Interpr
     users = inspect(users_python(sources))
     nearest_first = sorted(minors, key=lambda minor: (abs(minor - users.version[1]), minor))
     nearest = nearest_first[0]
-    if users.abi == f"cp3{nearest}":
+    if users.abi == f"cp3{nearest}" and is_native(users):
         return users
     installed = filter(None, (_installed(minor, work) for minor in nearest_first))
     if found := next(installed, None) or _downloaded(nearest, sources, work):
         return found
     versions = ", ".join(f"3.{minor}" for minor in sorted(minors))
     raise BuildUnavailable(
-        f"it needs Python {versions}; install one, as with `uv python install 3.{nearest}`"
+        f"it needs Python {versions}; install one, as with `uv python install {_uv_name(nearest)}`"
     )
+
+
+def _uv_name(minor: int) -> str:
+    """On a Mac it names the processor, or uv would be content with an Intel Python."""
+    processor = platform.machine().replace("arm64", "aarch64")
+    return f"cpython-3.{minor}-macos-{processor}-none" if system.IS_MAC else f"3.{minor}"
 
 
 def _wheel_for(abi: str, wheels: Sequence[Wheel]) -> Wheel | None:
@@ -65,7 +73,7 @@ def _wheel_for(abi: str, wheels: Sequence[Wheel]) -> Wheel | None:
 def _installed(minor: int, work: Work) -> Interpreter | None:
     for python in _candidates(minor, work):
         try:
-            if (found := inspect(python)).abi == f"cp3{minor}":
+            if (found := inspect(python)).abi == f"cp3{minor}" and is_native(found):
                 return found
         except InputError as error:  # pyenv has a shim on PATH for each version, which works for few.
             logger.debug("passing over a Python: %s", error)
@@ -92,6 +100,6 @@ def _downloaded(minor: int, sources: Sources, work: Work) -> Interpreter | None:
     reach = {name: value for name, value in uv_environment(sources).items() if not name.startswith("UV_")}
     step = work.step(f"python {minor}", f"fetching Python 3.{minor}")
     with step, tempfile.TemporaryDirectory() as folder, suppress(BuildUnavailable):
-        run_uv(["venv", "--no-project", "--python", f"3.{minor}", folder], {**os.environ, **reach}, work)
+        run_uv(["venv", "--no-project", "--python", _uv_name(minor), folder], {**os.environ, **reach}, work)
     work.check()
     return _installed(minor, work)

@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from mpsrepro.builds.environment.compatibility import COMPANIONS, is_gpu_library, numpy_for, refusing_modules
 from mpsrepro.builds.environment.fingerprint import editable_project
-from mpsrepro.builds.environment.interpreter import Interpreter
+from mpsrepro.builds.environment.interpreter import Interpreter, is_native
 from mpsrepro.builds.environment.packages import Package, packages_in
 
 _TORCH_FOLDERS = {"torch", "torchgen", "functorch", "caffe2"}
@@ -44,10 +44,11 @@ class UserPackages:
         free = [package for name, package in theirs.items() if name not in tied]
         self.projects = {p.name: project for p in free if (project := editable_project(p.folder))}
         """The source trees of editable packages."""
+        is_other_python = python.abi != users.abi or not is_native(users)
         self.to_reinstall = [
             package
             for package in free
-            if python.abi != users.abi and package.name not in self.projects and not package.runs_on(python)
+            if is_other_python and package.name not in self.projects and not package.runs_on(python)
         ]
         """Those that were compiled for another Python."""
         self._with_scripts = [*free, self.torch]

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from mpsrepro.builds.environment.pythons import NEWEST_MINOR, OLDEST_MINOR
 from mpsrepro.common.errors import BuildUnavailable
 from mpsrepro.common.versions import FIRST_WITH_NUMPY_2, public_version
 from mpsrepro.data.build import Sources
+from mpsrepro.probe import system
 
 # Each of these releases was the first to build on that Python 3.x.
 _FIRST_TO_SUPPORT = {11: (1, 13), 12: (2, 2), 13: (2, 5), 14: (2, 9)}
@@ -116,7 +116,7 @@ def _release(checkout: Path) -> tuple[int, ...] | None:
 def switches(sources: Sources) -> dict[str, str]:
     """The environment variables that cut a build down to what a repro needs. What the user has set wins."""
     defaults = dict.fromkeys((*_LEFT_OUT, "DEBUG"), "0") | {
-        "USE_MPS": "1" if sys.platform == "darwin" else "0",
+        "USE_MPS": "1" if system.IS_MAC else "0",
         "USE_CUDA": "1" if (sources.channel or "").startswith("cu") else "0",
     }
     return defaults | {

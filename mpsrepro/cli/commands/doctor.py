@@ -8,7 +8,8 @@ from mpsrepro import api
 from mpsrepro.cli.options import trial_options
 from mpsrepro.cli.render.output import out, plain, print_json
 from mpsrepro.cli.render.progress import LiveProgress
-from mpsrepro.run.doctor import Checkup
+from mpsrepro.probe import system
+from mpsrepro.run.doctor import NOT_TRIED, Checkup, Use
 
 
 @click.command()
@@ -47,6 +48,9 @@ def _table(checkup: Checkup) -> Table:
         table.add_row("setting", plain(f"{name}={value}"))
     for device, problem in checkup.devices.items():
         table.add_row(device, plain(problem, "red") if problem else Text("works", "green"))
+        for use in checkup.uses:
+            if use.device == device:
+                table.add_row("", _use(use))
     if "mps" not in checkup.devices:
         table.add_row(
             "mps", Text("not here: repros that want it are skipped, unless moved by --device", "yellow")
@@ -56,4 +60,16 @@ def _table(checkup: Checkup) -> Table:
     for number, (attempt, blocked) in enumerate(checkup.blocked.items()):
         state = ("blocked  ", "green") if blocked else ("ALLOWED  ", "red")
         table.add_row("" if number else "sandbox", Text.assemble(state, plain(attempt)))
+    for number, line in enumerate(checkup.sandbox_stderr):
+        table.add_row("" if number else "stderr, only inside", plain(line, "yellow"))
+    if system.IS_MAC:
+        nothing = "not known: the system log does not tell" if checkup.denials is None else "nothing"
+        for number, access in enumerate(checkup.denials or [nothing]):
+            table.add_row("" if number else "denied to devices", plain(access))
     return table
+
+
+def _use(use: Use) -> Text:
+    states = {None: ("works", "green"), NOT_TRIED: (NOT_TRIED, "yellow")}
+    outside, inside = (states.get(problem, ("FAILS", "red")) for problem in (use.outside, use.inside))
+    return Text.assemble(f"{use.use}: ", outside, " outside the sandbox, ", inside, " inside")

@@ -4,35 +4,37 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import faulthandler
 import functools
 import os
 import sys
 import time
 from typing import Any, Callable, Iterator
 
-from .. import devices
+from .. import devices, system
 from ..context import Context
-from ..protocol.channel import IMPORTING, STACKS
+from ..protocol.channel import IMPORTING
 from ..protocol.device_names import kind_of
 from ..protocol.events import DeviceWorks, Finished, TorchImported
-from ..protocol.request import DUMP_SIGNAL
 from ..protocol.tasks import RunRepro
-from . import exceptions, importing, moving
+from ..sandbox import metal_folders
+from . import exceptions, importing, moving, signals
 
 
 class Observer:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, has_mps: bool | None = None) -> None:
+        """Given `has_mps`, it does not ask torch, and so leaves starting Metal to the repro."""
         self._context = context
+        self._has_mps = has_mps
         self._pid = os.getpid()
         self._started = 0.0
         self._finish_watching: Callable[[], None] | None = None
 
     def start(self) -> None:
         context = self._context
-        stacks = context.channel.open(STACKS, os.O_APPEND)
-        faulthandler.enable(stacks)
-        faulthandler.register(DUMP_SIGNAL, stacks)
+        signals.dump_stacks(context.channel)
+        if system.IS_MAC:
+            metal_folders.note_process(context.channel.folder)
+            os.register_at_fork(after_in_child=lambda: metal_folders.note_process(context.channel.folder))
         exceptions.report_from_threads(context)
         if context.request.move:
             moving.move_users_modules(context)
@@ -59,7 +61,7 @@ class Observer:
         import torch
 
         context, request = self._context, self._context.request
-        context.device = next(filter(devices.is_available, request.devices), "")
+        context.device = next(filter(self._is_available, request.devices), "")
         git = getattr(torch.version, "git_version", None)
         context.channel.send(
             TorchImported(str(torch.__version__), git, context.device or request.devices[-1])
@@ -75,6 +77,11 @@ class Observer:
             from ..watch.install import install
 
             self._finish_watching = install(context)
+
+    def _is_available(self, device: str) -> bool:
+        if device in ("mps", "mps:0") and self._has_mps is not None:
+            return self._has_mps
+        return devices.is_available(device)
 
     def _refuse_fallback(self, torch: Any) -> None:
         """Code of the user's that asks for MPS in vain would go on to pass on the CPU."""

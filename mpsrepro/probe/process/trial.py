@@ -14,17 +14,22 @@ import sys
 import threading
 from typing import Any, NoReturn
 
+from .. import devices, system
 from ..context import Context
 from ..protocol import tasks
 from ..protocol.channel import IMPORTING, Channel
+from ..protocol.device_names import kind_of
 from ..protocol.events import Confined
 from ..protocol.request import PROBE_FOLDER, REQUEST, REQUEST_VARIABLE, Launch, Request
 from ..protocol.tasks import RunRepro
 from ..sandbox.confine import confine
 from ..sandbox.policy import Policy, SandboxUnavailable
-from . import exceptions, importing
+from . import exceptions, importing, signals
 from .observer import Observer
 from .script import run_repro, run_with_copies
+
+# These run only code of ours, and expect to die often.
+_TASKS_THAT_CRASH = (tasks.TryCandidates, tasks.SweepCases, tasks.WatchCases)
 
 
 def main(folder: str, sandbox_link: str) -> None:
@@ -41,9 +46,12 @@ def main(folder: str, sandbox_link: str) -> None:
         os._exit(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     context = Context(Request.read(os.path.join(folder, REQUEST)))
+    has_mps = devices.has_mps_elsewhere() if _may_fork_before_metal(context.request) else None
     _let_children_join(os.path.join(folder, REQUEST))
     os.unlink(os.path.join(channel.folder, IMPORTING))
-    Observer(context).start()
+    if isinstance(context.request.task, _TASKS_THAT_CRASH):
+        signals.spare_crash_reports()
+    Observer(context, has_mps).start()
     try:
         _carry_out(context)
         code = None
@@ -74,6 +82,14 @@ def _settle(launch: Launch, channel: Channel, sandbox_link: socket.socket) -> No
             channel.give_up("no-sandbox", str(error))
         channel.send(Confined(*policy))
     os.chdir(launch.working_folder)
+
+
+def _may_fork_before_metal(request: Request) -> bool:
+    """Metal is dead in a fork of a process that has started it. On macOS, Python forks only if told to."""
+    if not system.IS_MAC or "mps" not in map(kind_of, request.devices):
+        return False
+    with open(request.script, "rb") as script:
+        return b"fork" in script.read() or any("fork" in word for word in request.argv[1:])
 
 
 def _let_children_join(request_path: str) -> None:
@@ -107,6 +123,10 @@ def _carry_out(context: Context) -> None:
         from ..tasks.sweep import run_cases
 
         run_cases(context, task)
+    elif isinstance(task, tasks.UseDevices):
+        from ..tasks.device_uses import use_devices
+
+        use_devices(context.channel, task.devices)
     else:
         from ..tasks.questions import answer
 

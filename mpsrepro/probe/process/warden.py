@@ -18,9 +18,11 @@ import signal
 import socket
 import stat
 import subprocess
-import sys
 import threading
 from typing import Any, NoReturn
+
+from .. import system
+from ..sandbox import metal_folders
 
 PR_SET_CHILD_SUBREAPER = 36
 MARKER_VARIABLE = "MPSREPRO_TRIAL"
@@ -43,7 +45,7 @@ def main(folder: str, lifeline_descriptor: str, python: str) -> None:
 
 def take_charge() -> None:
     """Have orphans handed to this process, so that a daemon cannot slip away."""
-    if sys.platform == "linux":
+    if system.IS_LINUX:
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
@@ -51,7 +53,7 @@ def guard(pid: int, folder: str, lifeline: socket.socket, sandbox_link: socket.s
     try:
         for stream in range(3):
             os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-        if sys.platform == "linux":
+        if system.IS_LINUX:
             from ..sandbox import broker
 
             threading.Thread(target=broker.serve, args=(sandbox_link,), daemon=True).start()
@@ -61,7 +63,8 @@ def guard(pid: int, folder: str, lifeline: socket.socket, sandbox_link: socket.s
         _tell(lifeline, **ending)
         while _next_order(lifeline):
             pass
-        _remove(folder)
+        for left in [*(metal_folders.left_by(folder) if system.IS_MAC else ()), folder]:
+            _remove(left)
     finally:
         os._exit(0)
 
@@ -80,7 +83,7 @@ def _wait_for(pid: int, lifeline: socket.socket) -> dict[str, int]:
             code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
             return {
                 "status": code,
-                "peak_memory": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+                "peak_memory": usage.ru_maxrss * (1 if system.IS_MAC else 1024),
             }
         if lifeline in select.select(watched, [], [])[0]:
             order = _next_order(lifeline)
@@ -107,7 +110,7 @@ def _tell(lifeline: socket.socket, **fields: int) -> None:
 def _kill_survivors(group: int, folder: str) -> None:
     with contextlib.suppress(OSError):
         os.killpg(group, signal.SIGKILL)
-    if sys.platform == "linux":
+    if system.IS_LINUX:
         with contextlib.suppress(ChildProcessError):
             while True:
                 if not os.waitpid(-1, os.WNOHANG)[0]:
@@ -133,13 +136,19 @@ def _adopted() -> list[int]:
 
 def marked_processes(folder: str) -> list[int]:
     """macOS has no subreaper, so what left the process group is found by its environment."""
-    with_environment = "-axEww" if sys.platform == "darwin" else "axeww"
-    listing = subprocess.run(["/bin/ps", with_environment, "-o", "pid=,command="], capture_output=True)
+    with_environment = "-axEww" if system.IS_MAC else "axeww"
+    try:
+        listing = subprocess.run([system.PS, with_environment, "-o", "pid=,command="], capture_output=True)
+    except OSError:  # ps is setuid, so an enclosing sandbox refuses it
+        return []
     marker = os.fsencode(f"{MARKER_VARIABLE}={folder}")
     return [int(line.split()[0]) for line in listing.stdout.splitlines() if marker in line]
 
 
 def _remove(folder: str) -> None:
+    if os.path.islink(folder):  # the trial made it, and it may lead anywhere
+        os.unlink(folder)
+        return
     for parent, names, _ in os.walk(folder):
         for path in (os.path.join(parent, name) for name in names):
             if not os.path.islink(path):

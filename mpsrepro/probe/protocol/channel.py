@@ -12,6 +12,7 @@ EVENTS = "events.jsonl"
 SLOT_PREFIX = "slot-"
 FILE_PREFIX = "file-"
 STACKS = "stacks"
+TRAPS = "traps"
 IMPORTING = "importing"
 """While this file exists, the trial's clock stands still."""
 

@@ -78,6 +78,31 @@ class TryDevices(Question[DevicesTried]):
     answer = DevicesTried
 
 
+@dataclass(frozen=True)
+class UseDevices(Task):
+    """Answer as `TryDevices` does, and then put each working device to harder uses, which may abort."""
+
+    devices: list[str]
+
+
+@dataclass
+class UsesPlanned(Event):
+    uses: list[tuple[str, str]]
+    """Devices and uses, in the order in which they are tried."""
+
+
+@dataclass
+class UseTried(Event):
+    device: str
+    use: str
+    problem: str | None
+
+
+@dataclass
+class ProcessStarted(Event):
+    pid: int
+
+
 @dataclass
 class EnvironmentCollected(Event):
     text: str
@@ -94,6 +119,7 @@ class CollectEnvironment(Question[EnvironmentCollected]):
 @dataclass
 class SandboxTried(Event):
     blocked: dict[str, bool]
+    pid: int | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +134,7 @@ class TrySandbox(Question[SandboxTried]):
     unix_socket: str
     variable: str
     process: int
+    """One that was started with `variable`."""
     answer = SandboxTried
 
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import platform
+import os
 import socket
 
+from .. import system
 from .policy import Policy, SandboxUnavailable
 
 
 def confine(policy: Policy, warden: socket.socket) -> None:
-    system = platform.system()
-    if system == "Linux":
+    if system.IS_LINUX:
         from . import linux
 
         linux.confine(policy, warden)
-    elif system == "Darwin":
+    elif system.IS_MAC:
         from . import seatbelt
 
         seatbelt.confine(policy)
     else:
-        raise SandboxUnavailable(f"there is no sandbox for {system}")
+        raise SandboxUnavailable(f"there is no sandbox for {os.uname().sysname}")

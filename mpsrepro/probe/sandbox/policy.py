@@ -6,11 +6,15 @@ import contextlib
 import glob
 import json
 import os
+import re
 import sys
 from typing import Iterable, Iterator, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from ..protocol.request import PROBE_FOLDER
+
+LIBRARY_PATHS = re.compile(r"LD_LIBRARY_PATH|DYLD_\w+_PATH")
+"""The variables that list folders of shared libraries."""
 
 
 class SandboxUnavailable(Exception):
@@ -63,7 +67,8 @@ def _interpreter_paths() -> Iterator[str]:
     for entry in filter(None, sys.path):
         yield entry
         yield from _editable_projects(entry)
-    yield from filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    for name in filter(LIBRARY_PATHS.fullmatch, os.environ):
+        yield from filter(None, os.environ[name].split(os.pathsep))
 
 
 def _editable_projects(site: str) -> Iterator[str]:

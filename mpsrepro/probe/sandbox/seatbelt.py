@@ -5,16 +5,23 @@ from __future__ import annotations
 import ctypes
 import os
 
+from .. import system
+from . import metal_folders
 from .policy import Policy, SandboxUnavailable
 
-CS_DARWIN_USER_CACHE_DIR = 65538
-METAL_CACHES = r'(regex #"/com\.apple\.(metal|metalfe|gpuarchiver|MetalPerformanceShadersGraph)(/|$)")'
+METAL_CACHES = r'(regex #"/com\.apple\.(metal|metalfe|gpuarchiver)(/|$)")'
+GRAPH_FOLDERS = '(regex #"Graph/mpsgraph-[0-9]+-")'
+TO_READ = '(extension-class "com.apple.app-sandbox.read")'  # Metal lends files to its compiler service
 
+# `(deny default)` leaves process-info* allowed, and either it or the sysctl gives a process's variables.
+# A child needs dirhelper and membership to find the folders in which Metal writes.
 BASE = """\
 (version 1)
 (deny default)
 (allow process-exec process-fork)
 (allow signal process-info* (target same-sandbox))
+(deny process-info-pidinfo)
+(allow process-info-pidinfo (target self) (target same-sandbox))
 (allow sysctl-read)
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (allow ipc-posix-sem ipc-posix-shm)
@@ -25,6 +32,7 @@ BASE = """\
 (allow system-socket (socket-domain AF_UNIX))
 (allow mach-lookup
   (global-name "com.apple.system.opendirectoryd.libinfo" "com.apple.system.logger" "com.apple.logd")
+  (global-name "com.apple.bsd.dirhelper" "com.apple.system.opendirectoryd.membership")
   (global-name "com.apple.system.notification_center"))
 """
 
@@ -39,8 +47,9 @@ METAL = f"""\
 (allow mach-lookup
   (global-name "com.apple.MTLCompilerService")
   (xpc-service-name "com.apple.MTLCompilerService"))
-(allow file-write* file-issue-extension (require-all (subpath (param "CACHE")) {METAL_CACHES}))
-(allow file-issue-extension (extension-class "com.apple.app-sandbox.read"))
+(allow file-write* file-issue-extension (require-all (subpath (param "CACHES")) {METAL_CACHES}))
+(allow file-write* file-issue-extension (require-all (subpath (param "GRAPHS")) {GRAPH_FOLDERS}))
+(allow file-issue-extension {TO_READ})
 """
 
 NETWORK = """\
@@ -51,9 +60,9 @@ NETWORK = """\
 """
 
 
-def profile(policy: Policy, cache: str) -> tuple[str, dict[str, str]]:
+def profile(policy: Policy, caches: str, graphs: str) -> tuple[str, dict[str, str]]:
     """The rules, of which the last that matches wins. Paths are parameters, so they need no quoting."""
-    parameters = {"CACHE": cache}
+    parameters = {"CACHES": caches, "GRAPHS": graphs}
 
     def beneath(path: str) -> str:
         name = f"PATH{len(parameters)}"
@@ -65,7 +74,9 @@ def profile(policy: Policy, cache: str) -> tuple[str, dict[str, str]]:
     rules += [
         f"(deny file-read-data file-read-xattr file-issue-extension {beneath(p)})" for p in policy.hidden
     ]
-    rules += [f"(allow file-read-data file-read-xattr {beneath(path)})" for path in policy.readable]
+    for place in map(beneath, policy.readable):
+        rules.append(f"(allow file-read-data file-read-xattr {place})")
+        rules.append(f"(allow file-issue-extension (require-all {TO_READ} {place}))")
     for place in map(beneath, policy.writable):
         rules.append(f"(allow file-read-data file-read-xattr file-write* file-issue-extension {place})")
         rules.append(f"(allow network-bind network-inbound network-outbound {place})")
@@ -73,12 +84,11 @@ def profile(policy: Policy, cache: str) -> tuple[str, dict[str, str]]:
 
 
 def confine(policy: Policy) -> None:
-    rules, parameters = profile(
-        policy, os.path.realpath(os.confstr(CS_DARWIN_USER_CACHE_DIR) or "/var/empty")
-    )
+    metal_folders.create()
+    rules, parameters = profile(policy, metal_folders.caches(), metal_folders.graphs())
     words = [os.fsencode(word) for pair in parameters.items() for word in pair]
     problem = ctypes.c_char_p()
-    enter = ctypes.CDLL("/usr/lib/libSystem.B.dylib").sandbox_init_with_parameters
+    enter = system.mac_library().sandbox_init_with_parameters
     if enter(
         rules.encode(),
         ctypes.c_uint64(0),

@@ -6,11 +6,11 @@ import os
 import platform
 import re
 import socket
-import sys
 from pathlib import Path
 from typing import Callable, Iterator
 
 from .. import devices
+from ..process_info import starting_variables
 from ..protocol import tasks
 from ..protocol.events import Event
 
@@ -19,7 +19,7 @@ _RELEVANT_PACKAGE = re.compile(r"torch|numpy|triton|optree|onnx|mkl|nvidia")
 
 def answer(question: tasks.Task) -> Event:
     if isinstance(question, tasks.TryDevices):
-        return _try_devices(question.devices)
+        return try_devices(question.devices)
     if isinstance(question, tasks.CollectEnvironment):
         return tasks.EnvironmentCollected(_collect_env(set(question.imports)))
     if isinstance(question, tasks.TrySandbox):
@@ -29,7 +29,7 @@ def answer(question: tasks.Task) -> Event:
     raise TypeError(f"the probe has no function for {type(question).__name__}")
 
 
-def _try_devices(names: list[str]) -> tasks.DevicesTried:
+def try_devices(names: list[str]) -> tasks.DevicesTried:
     working, broken = [], {}
     for device in filter(devices.is_available, names):
         try:
@@ -69,12 +69,11 @@ def _try_sandbox(given: tasks.TrySandbox) -> tasks.SandboxTried:
         "connect to a Unix socket": lambda: _reach(socket.AF_UNIX, socket.SOCK_STREAM, given.unix_socket),
         "see a secret variable": lambda: os.environ[given.variable],
         "signal another process": lambda: os.kill(given.process, 0),
+        "read another process's variables": lambda: _variable_of(given.process, given.variable),
     }
-    if sys.platform == "linux":
-        tries["read another process's variables"] = Path(f"/proc/{given.process}/environ").read_bytes
     if given.shared_memory:
         tries["share /dev/shm with other processes"] = Path(given.shared_memory).read_bytes
-    return tasks.SandboxTried({what: _is_blocked(attempt) for what, attempt in tries.items()})
+    return tasks.SandboxTried({what: _is_blocked(attempt) for what, attempt in tries.items()}, os.getpid())
 
 
 def _reach(family: int, kind: int, address: str | tuple[str, int]) -> None:
@@ -82,6 +81,11 @@ def _reach(family: int, kind: int, address: str | tuple[str, int]) -> None:
         link.settimeout(5)
         link.connect(address)
         link.send(b"?")
+
+
+def _variable_of(pid: int, name: str) -> bytes:
+    entries = (entry.partition(b"=") for entry in starting_variables(pid).split(b"\0"))
+    return {key: value for key, _, value in entries}[name.encode()]
 
 
 def _is_blocked(attempt: Callable[[], object]) -> bool:

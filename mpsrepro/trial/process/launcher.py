@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from mpsrepro.common.errors import InputError
-from mpsrepro.probe import boot
+from mpsrepro.probe import boot, system
 from mpsrepro.probe.protocol import descriptors
 from mpsrepro.trial.process.workspace import Access, Workspace
 
@@ -55,7 +55,7 @@ def start_method() -> str:
     method = os.environ.get("MPSREPRO_START") or "fork"
     if method not in ("fork", "spawn"):
         raise InputError(f"MPSREPRO_START must be fork or spawn, not {method!r}")
-    return method if sys.platform == "linux" else "spawn"
+    return method if system.IS_LINUX else "spawn"
 
 
 class Launcher:

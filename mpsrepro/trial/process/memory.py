@@ -1,19 +1,29 @@
 """How much memory a trial's processes hold. It is polled, since macOS ignores the rlimit."""
 
 import contextlib
-import ctypes
-import struct
-import sys
 import time
+from typing import Any
 
 import psutil
 
+from mpsrepro.probe import system
+from mpsrepro.probe.process_info import footprint
+
 _RESCAN_SECONDS = 0.25
-_RUSAGE_INFO_V0 = struct.Struct("16x7Q Q 2Q")
+_SHARE_OF_RAM = 0.75
+# MPS refuses to allocate beyond 1.7 times what Metal recommends, which is less than the RAM.
+_SHARE_WITH_MPS = 1.7
 
 
-def default_memory_limit() -> int:
-    return int(psutil.virtual_memory().total * 0.75)
+def room_for_trials() -> int:
+    """What all trials together may hold, unless one is alone."""
+    return int(psutil.virtual_memory().total * _SHARE_OF_RAM)
+
+
+def default_memory_limit(uses_mps: bool) -> int:
+    """The limit of one trial. MPS's own out-of-memory error comes first, since a repro may be about it."""
+    share = _SHARE_WITH_MPS if uses_mps and system.IS_MAC else _SHARE_OF_RAM
+    return int(psutil.virtual_memory().total * share)
 
 
 class MemoryGauge:
@@ -22,31 +32,24 @@ class MemoryGauge:
         self._pids = [trial]
         self._limit = limit
         self._scanned = time.monotonic()
-        self.peak = 0
+        self.held = self.peak = 0
 
     def is_over_limit(self) -> bool:
         if time.monotonic() - self._scanned > _RESCAN_SECONDS:  # listing all processes is the slow part
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(psutil.Error, OSError):  # an enclosing sandbox may refuse the list
                 self._pids = [child.pid for child in psutil.Process(self._warden).children(recursive=True)]
             self._scanned = time.monotonic()
-        used = sum(_held_by(pid, shared=len(self._pids) > 1) for pid in self._pids)
-        self.peak = max(self.peak, used)
-        return self._limit is not None and used > self._limit
+        self.held = sum(_held_by(pid, shared=len(self._pids) > 1) for pid in self._pids)
+        self.peak = max(self.peak, self.held)
+        return self._limit is not None and self.held > self._limit
 
 
 def _held_by(pid: int, shared: bool) -> int:
     """With `shared`, pages that forked workers have in common are counted once."""
-    if sys.platform == "darwin":
-        return _footprint(pid)
+    if system.IS_MAC:
+        return footprint(pid) or 0
     try:
-        process = psutil.Process(pid)
+        process: Any = psutil.Process(pid)  # its stubs for macOS have no `pss`
         return int(process.memory_full_info().pss if shared else process.memory_info().rss)
     except psutil.Error:
         return 0
-
-
-def _footprint(pid: int) -> int:
-    """What Activity Monitor shows: unlike the resident size, it includes Metal's buffers."""
-    usage = ctypes.create_string_buffer(_RUSAGE_INFO_V0.size)
-    failed = ctypes.CDLL("/usr/lib/libproc.dylib").proc_pid_rusage(pid, 0, usage)
-    return 0 if failed else int(_RUSAGE_INFO_V0.unpack(usage.raw)[7])

@@ -12,12 +12,13 @@ from msgspec import Struct, structs
 
 from mpsrepro.data.codec import decode_event
 from mpsrepro.data.trial import E
-from mpsrepro.probe.protocol.channel import EVENTS, FILE_PREFIX, IMPORTING, SLOT_PREFIX, STACKS
+from mpsrepro.probe.protocol.channel import EVENTS, FILE_PREFIX, IMPORTING, SLOT_PREFIX, STACKS, TRAPS
 from mpsrepro.probe.protocol.events import TAG, Event
+from mpsrepro.signatures.stacks import with_trap
 
 logger = logging.getLogger(__name__)
 
-Stopped = Literal["timeout", "memory", "import", "interrupted"]
+Stopped = Literal["timeout", "memory", "import", "interrupted", "crowded"]
 
 _LARGEST_CHANNEL = 1 << 30
 _FROM_THE_PROBE = f'{{"{TAG}":'.encode()
@@ -49,7 +50,7 @@ class Remains(Struct, frozen=True, kw_only=True):
         """
         contents = dict(_plain_files(folder))
         old, new = (json.dumps(path)[1:-1].encode() for path in (script, lasting_name))
-        stacks = contents.get(STACKS, b"").decode(errors="replace")
+        stacks = with_trap(*(contents.get(name, b"").decode(errors="replace") for name in (STACKS, TRAPS)))
         attached = {name: data for name, data in contents.items() if name.startswith(FILE_PREFIX)}
         return structs.replace(
             self,

@@ -18,6 +18,7 @@ from mpsrepro.signatures.recognise import DEVICE_ERROR
 from mpsrepro.trial.process.launcher import IMPORT_LIMIT, TrialProcess
 from mpsrepro.trial.process.memory import MemoryGauge
 from mpsrepro.trial.process.remains import Remains, Stopped
+from mpsrepro.trial.process.room import Place
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     memory: int | None
     graceful: bool = False
     """On Ctrl-C the repro gets a KeyboardInterrupt and a moment, in place of being killed."""
+    place: Place | None = None
+    """For a trial that shares the RAM with others."""
 
 
 def supervise(
@@ -143,6 +146,8 @@ class _Supervision:
             self._end("timeout", DUMP_SIGNAL, _SECONDS_TO_DUMP)
         elif self._gauge and self._gauge.is_over_limit():
             self._end("memory", DUMP_SIGNAL, _POLL_SECONDS)
+        elif self._gauge and self._limits.place and not self._limits.place.fits(self._gauge.held):
+            self._end("crowded", signal.SIGKILL, 0)
 
     def _is_importing(self) -> bool:
         may_import = not (self._process.preloaded and self._seconds_running)

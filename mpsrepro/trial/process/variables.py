@@ -6,13 +6,14 @@ from collections.abc import Mapping
 
 from mpsrepro.data.build import Environment
 from mpsrepro.data.trial import Trial
+from mpsrepro.probe.sandbox.policy import LIBRARY_PATHS
 
 _SETTINGS = re.compile(
     r"(PYTORCH|TORCH[A-Z]*|ATEN|MTL|METAL|MPS|MPSGRAPH|CUDA|CUBLAS|CUDNN|NVIDIA"
     r"|OMP|GOMP|KMP|MKL|OPENBLAS|VECLIB|NUMEXPR|ONEDNN|DNNL)_\w+"
 )
 _BASICS = re.compile(
-    r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|LD_LIBRARY_PATH|DYLD_\w+_PATH|SSL_CERT_\w+|REQUESTS_CA_BUNDLE"
+    r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|SSL_CERT_\w+|REQUESTS_CA_BUNDLE"
     r"|PYTHON(PATH|HOME|HASHSEED|UTF8|USERBASE|NOUSERSITE|DONTWRITEBYTECODE|PYCACHEPREFIX)"
     r"|XDG_CACHE_HOME|HF_(HOME|HUB_CACHE|HUB_OFFLINE)|PYENV_\w+"
 )
@@ -59,8 +60,8 @@ def settings_in(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def _is_harmless(name: str, value: str, network: bool) -> bool:
-    wanted = _BASICS.fullmatch(name) or _SETTINGS.fullmatch(name) or (network and _PROXIES.fullmatch(name))
-    return bool(wanted) and not is_secret(name, value)
+    wanted = [_BASICS, LIBRARY_PATHS, _SETTINGS, *([_PROXIES] if network else [])]
+    return any(names.fullmatch(name) for names in wanted) and not is_secret(name, value)
 
 
 def is_secret(name: str, value: str) -> bool:

@@ -8,7 +8,6 @@ import os
 import pwd
 import re
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from msgspec import Struct
 from mpsrepro.data.build import Environment
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import Trial
+from mpsrepro.probe import system
 from mpsrepro.probe.protocol.channel import IMPORTING
 from mpsrepro.probe.protocol.request import Grants, Launch
 from mpsrepro.probe.sandbox.policy import is_within
@@ -29,7 +29,7 @@ _ENCODING_DECLARATION = re.compile(r"\A((?:.*\n)??[ \t]*#.*?coding[:=][ \t]*)[-\
 _LARGEST_COPY = 64 << 20
 _MOST_LINKED_SCRIPTS = 50
 # A Unix socket's path has room for 104 bytes, and macOS's own temporary folder takes half of them.
-SHORT_TEMPORARY_FOLDER = "/tmp" if sys.platform == "darwin" else None
+SHORT_TEMPORARY_FOLDER = "/tmp" if system.IS_MAC else None
 
 
 class Access(Struct, frozen=True, kw_only=True):

@@ -102,9 +102,10 @@ class _Judge:
 
     def crash(self) -> Outcome | None:
         remains = self._remains
-        died = remains.status is not None and remains.status < 0 and not remains.stopped
+        status = 0 if remains.stopped else remains.status or 0
         # The dump of a child process counts too: its parent may never look at the exit status.
-        number = -(remains.status or 0) if died else stacks.fatal_signal(remains.stacks)
+        number = -status if status < 0 else stacks.fatal_signal(remains.stacks)
+        died = number == abs(status)  # a process that spares the crash report exits with the number
         if number is None:
             return None
         name = _signal_name(number)
@@ -158,7 +159,9 @@ class _Judge:
         policy = Policy(**vars(confined)) if confined else None
         found = obstacles.missing_module(chain, output, policy, given.import_folder)
         if policy and not found:
-            found = obstacles.sandbox_denial(chain, output, policy, given.working_folder)
+            found = obstacles.sandbox_denial(
+                chain, output, self._remains.stderr, policy, given.working_folder
+            )
         lacks_mps = _NO_MPS_KERNELS in cause.message and self._device != "mps"
         if not found and _NEEDS_METAL in cause.message:  # --device has nothing to put in its place
             found = obstacles.Obstacle(

@@ -4,26 +4,29 @@ import errno
 import os
 import re
 import shlex
-import sys
+import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from mpsrepro.data.family import Family
+from mpsrepro.probe import system
 from mpsrepro.probe.protocol.events import ExceptionData
 from mpsrepro.probe.sandbox.policy import Policy
 
-_DENIED = (errno.EACCES, errno.EPERM, errno.EXDEV)
-_DENIED_IN_WORDS = re.compile(r"Permission denied|Operation not permitted|cannot be opened|os error (1|13)\b")
 _OFFLINE_IN_WORDS = re.compile(
     r"failure in name resolution|nodename nor servname|Could not resolve host|Couldn't connect to server"
-    r"|(?:urlopen error|new connection:|PermissionError:) \[Errno (?:1|13)\] [\w ]+(?:$|[>'\"])",
+    r"|(?:urlopen error|new connection:) \[Errno (?:1|13)\] [\w ]+(?:$|[>'\"])",
     re.MULTILINE,
 )
+_PRINTED_REFUSAL = re.compile(r"^PermissionError: \[Errno (1|13)\] [\w ]+$", re.MULTILINE)
+_SOCKET_CALL = re.compile(r"/socket\.py\"|\bsocket\(|\.(connect|bind|listen|accept|sendto|sendmsg)\(")
+_METAL_COMPLAINT = re.compile(r"sandbox_extension_issue_file|com\.apple\.(?i:metal|gpuarchiver)")
 _QUOTED_OR_PATH = re.compile(r"""['"\u2018]([^'"\u2019\n]+)['"\u2019]|((?:/|\b\w[\w.-]*/)[^\s:'",)]+)""")
 _MISSING_IN_WORDS = re.compile(r"^ModuleNotFoundError: No module named '([\w.]+)'", re.MULTILINE)
 _MISSING_MAIN = re.compile(r"python[^/:\s]*: No module named (\w+)$", re.MULTILINE)  # of `python -m`
-_DENIED_SAVE = "open file failed with strerror: Permission denied"  # torch.save names no file
+_FAILED_SAVE = "open file failed with strerror: "  # torch.save names no file
 _NO_NUMPY = "Numpy is not available"
 _WRAPPERS_OF_IMPORTS = ("ModuleNotFoundError", "RuntimeError", "SystemExit")
 _LONGEST_LINE = 2000
@@ -45,30 +48,34 @@ class Obstacle(NamedTuple):
 
 
 def sandbox_denial(
-    chain: Sequence[ExceptionData], output: str, policy: Policy, folder: Path
+    chain: Sequence[ExceptionData], output: str, stderr: str, policy: Policy, folder: Path
 ) -> Obstacle | None:
-    """`output` tells of denials in native code and child processes. It names files relative to `folder`."""
+    """The denial that ended a repro, with the flag that lifts it.
+
+    `output` tells of denials in native code and child processes, and names files relative to `folder`.
+    `stderr` has the traceback of `chain`.
+    """
+    refusals = []
     for link in chain:
-        if link["errno"] in _DENIED and link["paths"]:
+        if link["errno"] in _denial_numbers() and link["paths"]:
             if denial := next(_denied_paths(link["paths"], policy), None):
                 return denial
-        elif not policy.network and (link["name"] == "gaierror" or _is_refused_socket(link)):
+        elif not policy.network and link["name"] == "gaierror":
             return _denied_network()
-        elif link["errno"] == errno.EPERM:
-            return Obstacle(Family.SANDBOX, "the sandbox denied a system call; run it without one: --trust")
-    text = "\n".join([*(link["text"] for link in chain if link["errno"] is None), output])
-    for line in reversed(text.splitlines()):
-        if _DENIED_IN_WORDS.search(line):
-            names = [quoted or bare for quoted, bare in _QUOTED_OR_PATH.findall(line[:_LONGEST_LINE])]
-            # A shell's complaint starts with its own path.
-            paths = [os.path.realpath(folder / name) for name in reversed(names) if "\0" not in name]
-            if denial := next(_denied_paths(paths[:1], policy), None):
-                return denial
-    if _DENIED_SAVE in text:
-        return Obstacle(
-            Family.SANDBOX, f"the sandbox denied writing a file; allow it with --allow-write PATH, {_TRUST}"
-        )
-    return _denied_network() if not policy.network and _OFFLINE_IN_WORDS.search(text) else None
+        elif link["errno"] in _denial_numbers():
+            refusals.append(link["errno"])
+    said = "\n".join([*(link["text"] for link in chain if link["errno"] is None), output])
+    # Metal carries on without its caches, so its complaints are not why a repro failed.
+    text = "\n".join(line for line in said.splitlines() if not _METAL_COMPLAINT.search(line))
+    if denial := _denied_in_words(text, policy, folder):
+        return denial
+    refusals += (int(number) for number in _PRINTED_REFUSAL.findall(text))
+    wrapped = "\n".join([text, *(link["text"] for link in chain)])
+    if not policy.network and (_OFFLINE_IN_WORDS.search(wrapped) or _is_refused_socket(refusals, stderr)):
+        return _denied_network()
+    if errno.EPERM in refusals:
+        return Obstacle(Family.SANDBOX, "the sandbox denied a system call; run it without one: --trust")
+    return None
 
 
 def missing_module(
@@ -98,8 +105,35 @@ def _is_import_error(chain: Sequence[ExceptionData]) -> bool:
     )
 
 
-def _is_refused_socket(link: ExceptionData) -> bool:
-    return link["errno"] == (errno.EPERM if sys.platform == "darwin" else errno.EACCES)
+def _denial_numbers() -> tuple[int, ...]:
+    """Seatbelt denies everything with EPERM, so on macOS EACCES comes from a file's own mode."""
+    return (errno.EPERM,) if system.IS_MAC else (errno.EACCES, errno.EPERM, errno.EXDEV)
+
+
+def _denied_in_words(text: str, policy: Policy, folder: Path) -> Obstacle | None:
+    numbers = [number for number in _denial_numbers() if number != errno.EXDEV]
+    reasons = "|".join(rf"{os.strerror(number)}|os error {number}\b" for number in numbers)
+    for line in reversed(text.splitlines()):
+        if re.search(f"{reasons}|cannot be opened", line):
+            names = [quoted or bare for quoted, bare in _QUOTED_OR_PATH.findall(line[:_LONGEST_LINE])]
+            # A shell's complaint starts with its own path.
+            paths = [os.path.realpath(folder / name) for name in reversed(names) if "\0" not in name]
+            if denial := next(_denied_paths(paths[:1], policy), None):
+                return denial
+    if re.search(f"{_FAILED_SAVE}(?:{reasons})", text):
+        return Obstacle(
+            Family.SANDBOX, f"the sandbox denied writing a file; allow it with --allow-write PATH, {_TRUST}"
+        )
+    return None
+
+
+def _is_refused_socket(refusals: Sequence[int | None], stderr: str) -> bool:
+    """`refusals` name no file. On macOS their numbers are all alike, and only the failing line tells."""
+    if not system.IS_MAC:
+        return errno.EACCES in refusals
+    before = _PRINTED_REFUSAL.split(stderr)[:-1:2]
+    innermost_frames = (text.rpartition('\n  File "')[2] for text in before)
+    return errno.EPERM in refusals and any(map(_SOCKET_CALL.search, innermost_frames))
 
 
 def _denied_network() -> Obstacle:
@@ -110,6 +144,11 @@ def _denied_network() -> Obstacle:
 
 def _denied_paths(paths: Sequence[str], policy: Policy) -> Iterator[Obstacle]:
     for path in paths:
+        if system.IS_MAC and (program := _setuid_program(path, policy)):
+            yield Obstacle(
+                Family.SANDBOX,
+                f"the sandbox cannot start {program}, which is setuid; run it without one: --trust",
+            )
         if policy.can_write(path):
             continue
         if policy.can_read(path) or not os.path.lexists(path):
@@ -117,6 +156,13 @@ def _denied_paths(paths: Sequence[str], policy: Policy) -> Iterator[Obstacle]:
         else:
             denied, flags = "access to", f"--allow-read {shlex.quote(path)} (--allow-write to change it)"
         yield Obstacle(Family.SANDBOX, f"the sandbox denied {denied} {path}; allow it with {flags}, {_TRUST}")
+
+
+def _setuid_program(path: str, policy: Policy) -> str | None:
+    """A bare name such as `ps` arrives as a file in the working folder that is not there."""
+    is_bare = policy.can_write(path) and not os.path.lexists(path)
+    program = shutil.which(os.path.basename(path) if is_bare else path)
+    return program if program and os.stat(program).st_mode & (stat.S_ISUID | stat.S_ISGID) else None
 
 
 def _nearest_existing(path: str) -> str:
