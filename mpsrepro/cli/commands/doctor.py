@@ -18,6 +18,9 @@ from mpsrepro.run.doctor import NOT_TRIED, Checkup, Use
 def command(as_json: bool, **options: Any) -> int:
     """Show the chip, the OS and the devices, and find out what the sandbox blocks by trying.
 
+    Each device runs a convolution, a new shader and a child process, outside
+    the sandbox and inside it.
+
     Exits with 1 if a device is broken, or if the sandbox lets something through.
 
     \b

@@ -37,4 +37,5 @@ class DarwinCommandLine(CommandLine):
 
     def environment(self, extra=None):
         ours = {"PYTHONPATH": self.root / "package", "HOME": self.root / "user"}
+        ours["PYTHONDONTWRITEBYTECODE"] = ""  # or each process would compile the copy
         return super().environment(ours | (extra or {}))
