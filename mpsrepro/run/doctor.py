@@ -83,16 +83,16 @@ class Checkup(Struct, frozen=True, kw_only=True):
 def check_up(tester: Tester) -> Checkup:
     tester.say("trying the devices and the sandbox")
     tester, began = tester.with_options(device="cpu"), datetime.now()
-    try:
-        outside, outer = _use_devices(tester.with_options(trust=True))
-    except Untestable as error:
-        raise InputError(f"cannot examine {tester.build.label}: {error}") from error
     inner, tried, problem = None, None, None
-    try:
-        _, inner = _use_devices(tester)
-    except (InputError, Untestable) as error:
-        problem = str(error)
-    with _things_to_reach() as try_sandbox:
+    with _things_to_reach() as try_sandbox:  # first: a build takes its variables at its first trial
+        try:
+            outside, outer = _use_devices(tester.with_options(trust=True))
+        except Untestable as error:
+            raise InputError(f"cannot examine {tester.build.label}: {error}") from error
+        try:
+            _, inner = _use_devices(tester)
+        except (InputError, Untestable) as error:
+            problem = str(error)
         try:
             tried, _ = tester.ask(try_sandbox)
         except (InputError, Untestable) as error:

@@ -88,3 +88,9 @@ def test_what_says_nothing_of_the_build_is_a_skip(status, fields, family, words)
     outcome = judged(status, **fields)
     assert (outcome.verdict, outcome.family, outcome.failures) == ("skip", family, 0)
     assert words in outcome.message
+
+
+@pytest.mark.parametrize(("status", "is_childs"), [(signal.SIGSEGV, False), (1, True), (0, True)])
+def test_an_exit_with_the_dumped_signals_number_is_its_own_crash(status, is_childs):
+    outcome = judged(int(status), stacks=SEGFAULT)
+    assert (outcome.verdict, outcome.signal, bool(outcome.notes)) == ("crash", "SIGSEGV", is_childs)

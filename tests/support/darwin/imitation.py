@@ -23,6 +23,7 @@ FILE_EVENTS = {
     "os.remove": "file-write-unlink",
 }
 SOCKET_EVENTS = {"socket.connect": "network-outbound", "socket.sendto": "network-outbound"}
+CHECKED = {"open", "os.kill", "subprocess.Popen", *FILE_EVENTS, *SOCKET_EVENTS}
 
 
 def imitate(root):
@@ -74,6 +75,8 @@ class _Library:
         sys.addaudithook(self._check)
 
     def _check(self, event, args):
+        if event not in CHECKED:  # importing torch raises very many others
+            return
         if event == "open" and not isinstance(args[0], int):
             writes = args[2] & (os.O_WRONLY | os.O_RDWR)
             self._on_file("file-write-data" if writes else "file-read-data", args[0])
@@ -89,6 +92,10 @@ class _Library:
             self._deny("forbidden-exec-sugid", args[0])
 
     def _on_file(self, operation, name):
+        if operation == "file-read-data" and str(name).endswith(
+            ".pyc"
+        ):  # thousands, for each import of torch
+            return
         path = os.path.realpath(os.fsdecode(name))
         if not self._profile.allows(operation, path=path):
             self._deny(f"{operation} {path}", name)
