@@ -118,6 +118,8 @@ class Coverage(Struct, frozen=True, kw_only=True):
     """Repeats of calls that had been compared before."""
     not_compared: dict[str, tuple[str, ...]] = {}
     """The names of ops, by the reason."""
+    excused: dict[str, tuple[str, ...]] = {}
+    """The same for ops whose results differed from the CPU's, and were free to."""
     gap: str | None = None
     """Why watching did not begin, or did not reach the repro's end."""
     printed_compared: bool = False

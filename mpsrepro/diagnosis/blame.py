@@ -91,6 +91,9 @@ def _shared_with_cpu(failure: Outcome, control: Outcome) -> tuple[Culprit, str]:
 def _device_only(failure: Outcome, control: Outcome) -> tuple[Culprit, str]:
     there = "It passes on the CPU" if control.verdict == "pass" else "On the CPU it gets past that line"
     if failure.op is None and failure.was_watched and failure.family in RAISED_BY_ANYONE:
+        if failure.coverage and failure.coverage.excused:
+            reason, ops = next(iter(failure.coverage.excused.items()))
+            return "unclear", f"{there}, but no op went wrong. It may count on {ops[0]}, where {reason}."
         return "unclear", (
             f"{there}, but no op was seen to go wrong. Its own check may be too strict, "
             "or may count on equal random numbers on both devices."

@@ -13,7 +13,13 @@ from ..protocol.op_names import parse_op
 CPU = torch.device("cpu")
 
 # Their schemas do not say that the running statistics are written.
-_BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm", "batch_norm_update_stats"}
+_BATCH_NORMS = {
+    "batch_norm",
+    "native_batch_norm",
+    "cudnn_batch_norm",
+    "miopen_batch_norm",
+    "batch_norm_update_stats",
+}
 # Pointwise in all but their tags, which older builds also lack for in-place variants.
 _ELEMENTWISE = {"_to_copy", "copy", "clone", "fill", "zero", "floor_divide", "gelu", "gelu_backward"}
 
@@ -25,6 +31,7 @@ class Schema:
         self.namespace, self.name = name.namespace, name.base
         """The same for an op's functional, in-place and `out=` variants."""
         self.parameters = [argument.name for argument in schema.arguments]
+        self.returns = len(schema.returns)
         self.defaults = {argument.name: argument.default_value for argument in schema.arguments}
         written = [a for a in schema.arguments if a.alias_info is not None and a.alias_info.is_write]
         self.written = [argument.name for argument in written]

@@ -112,8 +112,10 @@ def judge(call: Call, inputs: Inputs | str, ran: Ran, override: Override) -> Jud
         return _judge_results(call, inputs, ran.returned, override)
     except NotCompared as reason:
         return Judgement(not_compared=str(reason))
-    except ReadError as error:
-        return Judgement(raised(error.__cause__ or error, late=True))
+    except ReadError as error:  # the device was waited for, so this is our copy's failure and not the op's
+        return Judgement(
+            not_compared=f"has results that could not be read ({_brief(error.__cause__ or error)})"
+        )
     except Exception as error:  # whatever goes wrong on our side, the program must go on as if unwatched
         return Judgement(not_compared=f"could not be compared ({_brief(error)})")
 

@@ -11,8 +11,9 @@ from ..calls import leaves
 from .call import CPU, Call
 from .memory import SMALL_BYTES, dense, weight
 from .public import DROPOUT_RATES, public_reference
+from .scratch import compared_results
 from .tolerance import is_inexact, widen
-from .traits import STRIDES_MATTER, compared_results
+from .traits import STRIDES_MATTER
 
 
 def host_call(call: Call, twin: Callable[[torch.Tensor], torch.Tensor]) -> Call:

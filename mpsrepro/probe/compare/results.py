@@ -10,12 +10,16 @@ import torch
 from ..calls import constant_name
 from ..protocol.events import FindingData
 from . import reference, traits
+from .accumulation import gathered_error
 from .call import Call
 from .finding import finding, wrong_values
 from .public import public_reference
 from .random_ops import judge_random
-from .tolerance import Override, all_finite, beyond_float64, beyond_rounding, is_inexact
-from .unspecified import excuses
+from .subnormals import flushed, is_subnormal
+from .tolerance import Override, Precision, all_finite, beyond_float64, beyond_rounding, is_inexact
+from .unspecified import excuses, what_is_undefined
+
+_FLUSHES = "the device takes subnormal inputs for zero"
 
 
 class NotCompared(Exception):
@@ -27,7 +31,10 @@ class Judgement(NamedTuple):
     not_compared: str | None = None
     """The reason, if the call could not be judged."""
     makes_non_finite: bool = False
-    """The call made NaN or infinity from finite inputs. Without a finding, so does the CPU."""
+    """The call made NaN or infinity from finite inputs."""
+    cpu_does_too: bool = True
+    excuse: str | None = None
+    """Why a result that is not the CPU's is no fault."""
 
 
 def as_tensor(result: Any) -> torch.Tensor | None:
@@ -48,6 +55,7 @@ class Comparison:
         self.call, self.host, self.override = call, host, override
         self.got = [as_tensor(result) for result in got]
         self.knows_dtypes = True
+        self.excuse: str | None = None
         self.expected = self._lined_up(self._run_reference())
 
     def judge(self) -> Judgement:
@@ -62,8 +70,14 @@ class Comparison:
             for index, got, expected in pairs:
                 found = check(index, got, expected)
                 if found is not None:
-                    return Judgement(self._labelled(found, index), None, self._makes_non_finite())
-        return Judgement(None, None, self._makes_non_finite())
+                    return self._judgement(self._labelled(found, index))
+        return self._judgement(None)
+
+    def _judgement(self, found: FindingData | None) -> Judgement:
+        if not self._makes_non_finite():
+            return Judgement(found, excuse=self.excuse)
+        on_cpu = not all(all_finite(expected) for expected in self.expected if expected is not None)
+        return Judgement(found, None, True, on_cpu and not (found and found.get("non_finite")), self.excuse)
 
     def _run_reference(self) -> list[Any]:
         try:
@@ -92,6 +106,12 @@ class Comparison:
         if len(self.got) != len(self.expected):
             return finding("shape", f"gives {len(self.got)} results where the CPU gives {len(self.expected)}")
         if got.shape != expected.shape:
+            if (
+                self.call.device.type != "cpu"
+                and self._flushed
+                and self._flushed.expected[index].shape == got.shape
+            ):
+                raise NotCompared("has subnormal inputs, and its shape depends on whether they count as zero")
             return finding(
                 "shape", f"gives shape {list(got.shape)} where the CPU gives {list(expected.shape)}"
             )
@@ -110,21 +130,78 @@ class Comparison:
             return judge_random(self.call, self.host, got, expected) if index == 0 else None
         if not got.numel() or is_equal(got, expected):
             return None
-        precision = traits.precision_of(self.call, got)
-        bad = beyond_rounding(got, expected, precision, self.override)
-        if bad.any():
-            bad &= ~torch.as_tensor(self._excuses[index], device="cpu")
-        if bad.any() and precision.roundings and precision.eps and not self.override.given:
-            exact = self._exact[index]
-            if exact is not None and exact.shape == got.shape:
-                runs = self._nudged(precision.eps) if is_inexact(got) else []
-                nudged = [run[index] for run in runs if run[index].shape == got.shape]
-                bad &= beyond_float64(got, expected, exact, nudged, precision)
+        bad = self.wrong_elements(index, got)
+        if bad.any() and self.call.device.type != "cpu" and self._flushed is not None:
+            still = self._flushed.wrong_elements(index, got)
+            if is_inexact(got) and not traits.precision_of(self.call, got).roundings:
+                still |= is_subnormal(expected)  # moving a number is no arithmetic
+            bad = self._except(bad, still, _FLUSHES)
         if not bad.any():
             return None
         if traits.spreads_non_finite(self.call) and not self._inputs_are_finite(masks=False):
             raise NotCompared("was given NaN or infinity, which each algorithm spreads in its own way")
+        if not (bad & ~self._overflows_midway(index, got, expected)).any():
+            raise NotCompared("overflows midway on the CPU too")
         return wrong_values(bad, expected, got)
+
+    def wrong_elements(self, index: int, got: torch.Tensor) -> torch.Tensor:
+        """A mask over one result."""
+        expected, precision = self.expected[index].to(got.dtype), traits.precision_of(self.call, got)
+        if expected.shape != got.shape:
+            return torch.ones_like(got, dtype=torch.bool)
+        bad = beyond_rounding(got, expected, precision, self.override)
+        if bad.any():
+            undefined = torch.as_tensor(self._excuses[index], device="cpu")
+            if undefined.any():
+                bad = self._except(bad, ~undefined, what_is_undefined(self.call))
+        if bad.any() and precision.roundings and precision.eps and not self.override.given:
+            bad = self._after_second_look(bad, index, expected, precision)
+        return bad
+
+    def _after_second_look(
+        self, bad: torch.Tensor, index: int, expected: torch.Tensor, precision: Precision
+    ) -> torch.Tensor:
+        got, exact = self.got[index], self._exact[index]
+        if got is None or exact is None or exact.shape != got.shape:
+            return bad
+        runs = self._nudged(precision.eps) if is_inexact(got) else []
+        nudged = [run[index] for run in runs if run[index].shape == got.shape]
+        bad = bad & beyond_float64(got, expected, exact, nudged, precision)
+        if not bad.any() or index or not is_inexact(got) or self.call.device.type == "cpu":
+            return bad
+        gathered = gathered_error(self.host, exact, torch.finfo(got.dtype).eps)
+        if gathered is None:
+            return bad
+        still, dtype = (
+            beyond_float64(got, expected, exact, nudged, precision, gathered),
+            constant_name(got.dtype),
+        )
+        if not (bad & still).any() and gathered[bad].max() > exact.abs().max():
+            raise NotCompared(f"adds up too many terms for {dtype} to be sure of any digit")
+        return self._except(bad, still, f"it rounds to {dtype} after each term, in an order of its own")
+
+    def _except(self, bad: torch.Tensor, still: torch.Tensor, excuse: str) -> torch.Tensor:
+        """The elements that stay wrong. The excuse is kept if it clears any."""
+        if (bad & ~still).any():
+            self.excuse = excuse
+        return bad & still
+
+    def _overflows_midway(self, index: int, got: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+        """Where a float16 sum overflows on the CPU, the order of its terms decides the result."""
+        is_sum = got.dtype == torch.float16 and not traits.precision_of(self.call, got).elementwise
+        exact = self._exact[index] if is_sum else None
+        if exact is None or exact.shape != got.shape:
+            return torch.zeros_like(got, dtype=torch.bool)
+        fits = exact.to(got.dtype).isfinite()
+        return ~expected.isfinite() & exact.isfinite() & (fits | got.isnan())
+
+    @functools.cached_property
+    def _flushed(self) -> Comparison | None:
+        host = flushed(self.host)
+        try:
+            return None if host is None else Comparison(self.call, host, self.got, self.override)
+        except NotCompared:
+            return None
 
     @functools.cached_property
     def _excuses(self) -> list[Any]:

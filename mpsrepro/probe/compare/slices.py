@@ -40,7 +40,7 @@ def compare_in_slices(call: Call, inputs: Inputs, result: torch.Tensor, override
     dim = _outermost(result) if matrix is None else result.dim() - 1
     length = result.shape[dim]
     step = max(1, SLICE_ELEMENTS * length // (result if matrix is None else matrix).numel())
-    merged, non_finite = None, False
+    merged, whole_call = None, Judgement()
     for start in range(0, length, step):
 
         def piece(tensor: torch.Tensor, start: int = start) -> torch.Tensor:
@@ -53,12 +53,13 @@ def compare_in_slices(call: Call, inputs: Inputs, result: torch.Tensor, override
 
         got = on_host(result.narrow(dim, start, min(step, length - start)))
         judged = Comparison(call, host_call(call, piece), [got], override).judge()
-        non_finite |= judged.makes_non_finite
+        first_non_finite = whole_call if whole_call.makes_non_finite else judged
+        whole_call = first_non_finite._replace(excuse=whole_call.excuse or judged.excuse)
         if judged.finding is not None and judged.finding["kind"] != "values":
             return judged
         if judged.finding is not None:
             merged = _merge(merged, _shifted(judged.finding, dim, start), result.numel())
-    return Judgement(merged, None, non_finite)
+    return whole_call._replace(finding=merged)
 
 
 def _outermost(tensor: torch.Tensor) -> int:

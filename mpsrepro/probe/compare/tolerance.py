@@ -138,8 +138,12 @@ def beyond_float64(
     exact: torch.Tensor,
     nudged: Sequence[torch.Tensor],
     precision: Precision,
+    gathered: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    """A mask of the elements that are further from the float64 result than a sound kernel could be."""
+    """A mask of the elements that are further from the float64 result than a sound kernel could be.
+
+    `gathered` is a further allowance for each element.
+    """
     if not is_inexact(got):
         return got != exact
     others = [(CPU_ERROR_FACTOR, expected), *((precision.nudge_factor, result) for result in nudged)]
@@ -148,9 +152,10 @@ def beyond_float64(
         floor += max(factor * _largest_gap(other, exact) for factor, other in others)
     largest = torch.finfo(got.dtype).max
     masks = []
-    for ours, target, *pieces in chunks(got, exact, *(other for _, other in others)):
+    further = torch.zeros((), device="cpu").expand(got.shape) if gathered is None else gathered
+    for ours, target, more, *pieces in chunks(got, exact, further, *(other for _, other in others)):
         ours, target = widen(ours), widen(target)
-        allowed = floor + precision.roundings * precision.eps * _finite_size(target)
+        allowed = floor + more + precision.roundings * precision.eps * _finite_size(target)
         if precision.elementwise:
             gaps = [
                 factor * _finite_size(widen(piece) - target) for (factor, _), piece in zip(others, pieces)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 import re
-from typing import Any
 
 import torch
 
@@ -53,42 +53,16 @@ _PRODUCT = re.compile(
 )
 _SOLVER = re.compile(r"linalg|cholesky|solve|geqrf|ormqr|_fft_")
 
+_MOST_ROUNDINGS = 1024
+"""Devices add a longer sum as a tree, whose error hardly grows."""
+
 _HALF_PRODUCTS = _names(
     "convolution _convolution convolution_backward mm addmm bmm baddbmm linear linear_backward"
 )
 
-ONLY_FIRST_RESULTS = {
-    "_ctc_loss": 1,
-    "_embedding_bag": 1,
-    "_embedding_bag_forward_only": 1,
-    "log_sigmoid_forward": 1,
-    "linalg_lstsq": 1,
-    "_linalg_det": 1,
-    "_linalg_slogdet": 2,
-    "_linalg_solve_ex": 1,
-    "mkldnn_rnn_layer": 3,
-}
-"""The rest of what these return is scratch for the backward pass, in a form that each device chooses."""
-
 _STATISTICS_IN_ANY_DTYPE = _names(
     "native_layer_norm native_group_norm _weight_norm_interface _scaled_dot_product_flash_attention_for_cpu"
 )
-
-
-def compared_results(call: Call, results: list[Any], returned: int) -> list[Any]:
-    """`results` with None for each that devices need not agree on. The first `returned` were returned."""
-    name, named = call.schema.name, call.named
-    if "workspace" in call.schema.written:
-        return results[:returned]
-    kept = set(range(ONLY_FIRST_RESULTS.get(name, returned)))
-    if "batch_norm" in name and "running_mean" in named and "backward" not in name and "stats" not in name:
-        kept = {0}  # MPS saves the variance where the CPU saves its inverse root
-    elif "return_inverse" in named:
-        kept = {0, 1 if named["return_inverse"] else 0, 2 if named.get("return_counts") else 0}
-    elif named.get("output_mask"):
-        unwanted = {index for index, wanted in enumerate(named["output_mask"]) if not wanted}
-        kept -= unwanted
-    return [result if index in kept or index >= returned else None for index, result in enumerate(results)]
 
 
 def dtype_may_differ(call: Call, index: int) -> bool:
@@ -106,7 +80,7 @@ def spreads_non_finite(call: Call) -> bool:
     """Whether it is up to the algorithm where a NaN or an infinity among the inputs ends up."""
     name = call.schema.name
     is_mixing = any(pattern.search(name) for pattern in (_CONVOLUTION, _PRODUCT, _SOLVER))
-    return is_mixing or "norm_backward" in name
+    return is_mixing or "norm_backward" in name or "_polynomial_" in name
 
 
 def precision_of(call: Call, result: torch.Tensor) -> Precision:
@@ -122,7 +96,9 @@ def precision_of(call: Call, result: torch.Tensor) -> Precision:
     if elementwise:
         return Precision(eps, 32, True)
     long_sums = any(pattern.search(name) for pattern in (_CONVOLUTION, _PRODUCT, _SOLVER))
-    return Precision(eps, 512 if long_sums else 64, False)
+    # The roundings of a float32 sum add up like a random walk.
+    terms = max((tensor.numel() for tensor in call.tensors), default=1) / max(result.numel(), 1)
+    return Precision(eps, 512 if long_sums else max(64, min(math.sqrt(terms), _MOST_ROUNDINGS)), False)
 
 
 def _uses_tf32(name: str) -> bool:

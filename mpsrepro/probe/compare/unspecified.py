@@ -10,6 +10,7 @@ from typing import Any, Callable, List, Union
 
 import torch
 
+from .accumulation import times_written
 from .call import Call
 from .tolerance import is_inexact, widen
 
@@ -18,9 +19,13 @@ Excuses = List[Union[torch.Tensor, bool]]
 
 
 def excuses(call: Call, got: Results, expected: Results) -> Excuses:
-    rule = _RULES.get(call.schema.name)
-    found = rule(call, got, expected) if rule else []
+    found = _RULES[call.schema.name][0](call, got, expected) if call.schema.name in _RULES else []
     return found + [False] * (len(got) - len(found))
+
+
+def what_is_undefined(call: Call) -> str:
+    """Why `excuses` excused a result of this op."""
+    return _RULES[call.schema.name][1]
 
 
 def _same(one: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
@@ -101,23 +106,10 @@ def _undefined_shift(call: Call, got: Results, expected: Results) -> Excuses:
 
 def _written_twice(call: Call, got: Results, expected: Results) -> Excuses:
     """Which of several writes to one element wins is not defined."""
-    name, named = call.schema.name, call.named
+    named = call.named
     if named.get("accumulate") or named.get("reduce") or "value" in named:
         return []
-    writes = torch.zeros(got[0].shape, dtype=torch.int64, device="cpu")
-    if "index_put" in name:
-        torch.ops.aten.index_put_(writes, named["indices"], writes.new_ones(()), True)
-    elif name == "scatter":
-        writes.scatter_add_(named["dim"], named["index"].long(), writes.new_ones(named["index"].shape))
-    elif name == "index_copy":
-        writes.index_add_(named["dim"], named["index"], writes.new_ones(named["source"].shape))
-    elif name == "put":
-        writes.put_(named["index"], torch.ones_like(named["index"]), accumulate=True)
-    else:
-        dims = 3 if "3d" in name else 2
-        indices = named["indices"].flatten(-dims)
-        writes.flatten(-dims).scatter_add_(-1, indices, torch.ones_like(indices))
-    return [writes > 1]
+    return [times_written(call, got[0].shape) > 1]
 
 
 def _gram(columns: torch.Tensor) -> torch.Tensor:
@@ -138,7 +130,8 @@ def _eigh(call: Call, values: torch.Tensor, vectors: torch.Tensor) -> Results:
 
 
 def _eig(call: Call, values: torch.Tensor, vectors: torch.Tensor | None = None) -> Results:
-    spectrum = [part.sort().values for part in (values.real, values.imag, values.abs())]
+    # In one tensor, so that imaginary parts that are all noise are measured against the whole.
+    spectrum = [torch.stack([part.sort().values for part in (values.real, values.imag, values.abs())])]
     if vectors is None:
         return spectrum
     matrix = call.named["self"].to(vectors.dtype)
@@ -192,29 +185,49 @@ def _singular(call: Call, got: Results, expected: Results) -> Excuses:
     return [each.expand(got[0].shape), singular]
 
 
-_RULES: dict[str, Callable[[Call, Results, Results], Excuses]] = {
-    name: rule
-    for names, rule in (
-        ("sort topk max min median nanmedian kthvalue cummax cummin", _tied_indices),
-        ("mode", _tied_modes),
-        ("argmax argmin", _tied_position),
-        ("max_pool2d_with_indices max_pool3d_with_indices", _tied_in_window),
-        ("adaptive_max_pool2d adaptive_max_pool3d", _tied_in_window),
-        ("_to_copy copy", _undefined_cast),
+def _not_a_factor(call: Call, got: Results, expected: Results) -> Excuses:
+    """A Cholesky factor's diagonal is real. Libraries differ in whether they read its imaginary part."""
+    factor = call.tensors[0 if call.schema.name == "cholesky_inverse" else 1]
+    return [factor.is_complex() and bool(factor.diagonal(0, -2, -1).imag.any())]
+
+
+_TIES = "the order among ties, or of an unsorted result, is undefined"
+_REPEATS = "the order among repeated indices is undefined"
+_FACTORS = "the signs, order and pivots of a factorisation are not unique"
+
+_RULES: dict[str, tuple[Callable[[Call, Results, Results], Excuses], str]] = {
+    name: (rule, reason)
+    for names, rule, reason in (
+        ("sort topk max min median nanmedian kthvalue cummax cummin", _tied_indices, _TIES),
+        ("mode", _tied_modes, _TIES),
+        ("argmax argmin", _tied_position, _TIES),
+        ("max_pool2d_with_indices max_pool3d_with_indices", _tied_in_window, _TIES),
+        ("adaptive_max_pool2d adaptive_max_pool3d", _tied_in_window, _TIES),
+        ("_to_copy copy", _undefined_cast, "a cast of a float beyond an integer type's range is undefined"),
         (
             "bitwise_left_shift bitwise_right_shift __lshift__ __rshift__ __ilshift__ __irshift__",
             _undefined_shift,
+            "a shift beyond the type's width is undefined",
         ),
-        ("index_put _index_put_impl _unsafe_index_put scatter index_copy put", _written_twice),
-        ("max_unpool2d max_unpool3d", _written_twice),
-        ("_linalg_svd", _same_invariants(_svd)),
-        ("_linalg_eigh", _same_invariants(_eigh)),
-        ("linalg_eig linalg_eigvals _linalg_eigvals", _same_invariants(_eig)),
-        ("linalg_qr", _same_invariants(_qr)),
-        ("linalg_lu", _same_invariants(_lu)),
-        ("linalg_lu_factor_ex", _same_invariants(_lu_factor)),
-        ("linalg_cholesky_ex", _failed_factorisation),
-        ("_linalg_slogdet linalg_inv_ex _linalg_solve_ex", _singular),
+        ("index_put _index_put_impl _unsafe_index_put scatter index_copy put", _written_twice, _REPEATS),
+        ("max_unpool2d max_unpool3d", _written_twice, _REPEATS),
+        ("_linalg_svd", _same_invariants(_svd), _FACTORS),
+        ("_linalg_eigh", _same_invariants(_eigh), _FACTORS),
+        ("linalg_eig linalg_eigvals _linalg_eigvals", _same_invariants(_eig), _FACTORS),
+        ("linalg_qr", _same_invariants(_qr), _FACTORS),
+        ("linalg_lu", _same_invariants(_lu), _FACTORS),
+        ("linalg_lu_factor_ex", _same_invariants(_lu_factor), _FACTORS),
+        ("linalg_cholesky_ex", _failed_factorisation, "the matrix has no Cholesky factor"),
+        (
+            "cholesky_inverse cholesky_solve _cholesky_solve_helper",
+            _not_a_factor,
+            "its input is no Cholesky factor",
+        ),
+        (
+            "_linalg_slogdet linalg_inv_ex _linalg_solve_ex",
+            _singular,
+            "the matrix is singular within rounding",
+        ),
     )
     for name in names.split()
 }

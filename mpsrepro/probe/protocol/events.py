@@ -195,6 +195,14 @@ class OpMadeNonFinite(Event):
 
 
 @dataclass
+class OpExcused(Event):
+    """An op's result is not the CPU's, and need not be."""
+
+    site: Site
+    reason: str
+
+
+@dataclass
 class OpNotCompared(Event):
     op: str
     reason: str

@@ -58,6 +58,13 @@ class View(NamedTuple):
         return self.lead + math.prod(axis.base_length for axis in self.axes)
 
     @property
+    def base_shape(self) -> tuple[int, ...] | None:
+        """Of the dense tensor that fills its storage. None if no slices of one give the view."""
+        if self.lead or self.raw is not None:
+            return None
+        return tuple(self.axes[dim].base_length for dim in self.order)
+
+    @property
     def traits(self) -> tuple[str, ...]:
         """What sets it apart from a contiguous tensor of its own, by the names of `LAYOUTS`."""
         if self.raw is not None:

@@ -17,6 +17,7 @@ from ..protocol.calls import CallSample
 from ..protocol.layouts import LAYOUTS, View, contiguous
 from .extremes import with_extremes
 from .forms import as_call_of, overloads_like
+from .reach import is_reachable
 from .samples import unpack
 from .shapes import shaped_for, tiled
 
@@ -26,7 +27,7 @@ _STALE = 7
 
 
 class Invalid(Exception):
-    """The op has no such form, the sample has no such layout, or the CPU refuses the call."""
+    """No program can make the call, the sample has no such layout, or the CPU refuses the call."""
 
 
 class Rehearsal:
@@ -36,6 +37,8 @@ class Rehearsal:
         self.case, self._call = case, call
         self._op = overloads_like(call.op).get(FUNCTION if case.form == BACKWARD else case.form)
         if self._op is None or not (call.tensors or case.form == OUT or case.layout == "contiguous"):
+            raise Invalid
+        if not is_reachable(case, call):
             raise Invalid
         self._results: list[torch.Tensor] = []
         self._differentiated = 0
@@ -95,7 +98,7 @@ class Rehearsal:
 
     def _inputs(self, make: Callable[[torch.Tensor, View], torch.Tensor], device: torch.device = CPU) -> Call:
         call = as_call_of(self._op, self._call)
-        views = iter(self._views(call.tensors))
+        views = iter(self._views(call))
         made = call.map(
             lambda _, value: make(value, next(views)) if isinstance(value, torch.Tensor) else value
         )
@@ -104,8 +107,8 @@ class Rehearsal:
             made.kwargs["device"] = device
         return made
 
-    def _views(self, tensors: Sequence[torch.Tensor]) -> list[View]:
-        _, form, _, layout, part = self.case
+    def _views(self, call: Call) -> list[View]:
+        (_, form, _, layout, part), tensors = self.case, call.tensors
         views: list[View | None] = [None] * len(tensors)
         if layout in STRIDES and layout != "contiguous" and form != OUT:
             chosen = {
@@ -114,7 +117,7 @@ class Rehearsal:
                 "others": range(1, len(tensors)),
             }
             for index in chosen[part]:
-                if index or (form, layout) != (IN_PLACE, "expanded"):
+                if layout != "expanded" or not any(tensors[index] is each for each in call.written):
                     views[index] = LAYOUTS[layout](tensors[index].shape)
             if not any(views):
                 raise Invalid
@@ -253,4 +256,8 @@ def _laid_out(tensor: torch.Tensor, view: View, device: str) -> torch.Tensor:
     part, stride, offset = _distinct_part(tensor, view), view.stride, view.offset
     flat = tiled(tensor, view.storage_size).flip(0)
     flat.as_strided(part.shape, stride, offset).copy_(part)
-    return flat.to(device).as_strided(tensor.shape, stride, offset).detach()
+    # MPS takes another path for a view that it can slice out of a base of the same rank.
+    base = flat.view(view.base_shape or flat.shape).to(device, copy=True)
+    if base.shape == tensor.shape and base.stride() == stride and not offset:
+        return base
+    return base.as_strided(tensor.shape, stride, offset)

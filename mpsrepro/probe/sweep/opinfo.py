@@ -15,9 +15,11 @@ import torch
 
 # An op that takes no floats is sampled in int32 if it can be, so that its indices keep their own dtype.
 _SAMPLED_DTYPES = (torch.float32, torch.int32, torch.int64, torch.complex64, torch.bool)
+_PRIVATE = re.compile(r"^(_(?!_)|native_|torch\.ops\.)|_backward")
 
 
 def load_entries() -> list[Any]:
+    """Those of public functions. The others call an internal op in ways in which no program does."""
     if importlib.util.find_spec("expecttest") is None:
         # Only the base class of PyTorch's own tests comes from it.
         stand_in = sys.modules["expecttest"] = types.ModuleType("expecttest")
@@ -28,7 +30,7 @@ def load_entries() -> list[Any]:
     finally:
         gc.freeze()
         gc.enable()
-    return list(op_db)
+    return [entry for entry in op_db if not _PRIVATE.search(entry.name)]
 
 
 def bare_name(name: str) -> str:

@@ -13,9 +13,9 @@ from ..compare.check import has_values
 from ..compare.memory import dense
 from ..context import Context
 from ..protocol.calls import CallSample, Piece
-from ..protocol.op_names import parse_op
 from ..watch.mode import Mode
 from ..watch.watcher import Watcher
+from .reach import as_called
 
 _MOST_ELEMENTS = 5000
 _PLAIN_TYPES = (type(None), int, float, complex, str, torch.dtype, torch.device, torch.memory_format)
@@ -63,27 +63,36 @@ def richness(call: Call) -> tuple[bool, int, int]:
 
 
 class Recorder(Watcher):
-    """Hands `take` each aten call that would do as a sample, before it runs."""
+    """Hands `take` each aten op's name, and a call of it that would do as a sample, before it runs."""
 
-    def __init__(self, context: Context, take: Callable[[Call], None]) -> None:
+    def __init__(self, context: Context, take: Callable[[str, Call], None]) -> None:
         super().__init__(context)
         self._take = take
+        self.callers: list[Call] = []
 
     def record_calls(self, function: Callable[[], Any]) -> None:
         with torch.inference_mode(), _WholeCalls(self).active():
             function()
 
     def run(self, call: Call) -> Any:
-        if _is_usable(call):
-            self._take(call)
+        sample = as_called(call, self.callers[:-1])
+        if _is_usable(sample):
+            self._take(call.schema.name, sample)
         return call.run()
 
 
 class _WholeCalls(Mode):
+    watcher: Recorder
+
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if parse_op(str(op)).packet in _CHOSEN_BY_DEVICE:
-            return self.watcher.run(Call(op, args, kwargs or {}))
-        return super().__torch_dispatch__(op, types, args, kwargs)
+        call = Call(op, args, kwargs or {})
+        self.watcher.callers.append(call)
+        try:
+            if call.schema.name in _CHOSEN_BY_DEVICE:
+                return self.watcher.run(call)
+            return super().__torch_dispatch__(op, types, args, kwargs)
+        finally:
+            self.watcher.callers.pop()
 
 
 def _is_usable(call: Call) -> bool:

@@ -22,7 +22,7 @@ _TRIAL_LENGTH, _MOST_GROWTH = 128, 16
 _LEADING = (2, 3, 2, 1, 2, 2)
 _LEAST_RANKS = {"transposed": 2, "stepped": 1, "expanded": 1, "channels-last": 4, "5-d": 5, "6-d": 6}
 # These trust their caller with shapes, and would read out of bounds.
-_UNCHECKED = re.compile(r"backward|unsafe|unpool|ctc|_embedding_bag|segment|lu_|ldl|as_strided|batch_norm")
+_UNCHECKED = re.compile(r"backward|unsafe|unpool|ctc|embedding_bag|segment|lu_|ldl|as_strided|batch_norm")
 _CUBIC = re.compile(r"linalg|solve|cholesky|qr|mm$|dist|conv|attention|isin|linear")
 
 

@@ -60,8 +60,8 @@ def _samples_of(context: Context, task: CollectSamples, entry: Any) -> list[OpSa
 
     found: dict[str, dict[Hashable, tuple[Any, CallSample]]] = {}
 
-    def take(call: Any) -> None:
-        kinds, kind = found.setdefault(call.schema.name, {}), samples.kind_of_sample(call)
+    def take(op: str, call: Any) -> None:
+        kinds, kind = found.setdefault(op, {}), samples.kind_of_sample(call)
         if kind not in kinds or samples.richness(call) > kinds[kind][0]:
             kinds[kind] = samples.richness(call), samples.pack(call)
 

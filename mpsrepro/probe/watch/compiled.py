@@ -17,7 +17,7 @@ import torch
 
 from ..calls import describe_call, is_plain, leaves, map_leaves, tensors_in
 from ..compare.finding import finding, wrong_values
-from ..compare.memory import on_host
+from ..compare.memory import on_host, same_layout_copy
 from ..compare.reference import keeping_random_state, nudge
 from ..compare.results import NotCompared
 from ..compare.tolerance import Precision, beyond_float64, beyond_rounding, is_inexact
@@ -164,13 +164,29 @@ class _Graph:
 def _precision(values: list[Any]) -> Precision:
     """A fused graph rounds at other points than its ops do, many times over."""
     eps = max((torch.finfo(t.dtype).eps for t in tensors_in(values) if is_inexact(t)), default=0.0)
-    if any(t.is_cuda for t in tensors_in(values)) or torch.is_autocast_enabled():
-        eps = max(eps, 2.0**-10)
+    kinds = {tensor.device.type for tensor in tensors_in(values)}
+    eps = max([eps, *map(_eps_within, kinds)])
     return Precision(eps, 8 if eps >= 2.0**-10 else 1024, False)
 
 
+def _eps_within(kind: str) -> float:
+    """Between its float32 ends, a graph may work in TF32 or in autocast's dtype."""
+    least = 2.0**-10 if kind == "cuda" else 0.0
+    if not hasattr(torch, "get_autocast_dtype"):  # before 2.4, only CUDA and the CPU have autocast
+        is_on = torch.is_autocast_cpu_enabled() if kind == "cpu" else torch.is_autocast_enabled()
+        return 2.0**-7 if is_on else least
+    if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+        return max(least, float(torch.finfo(torch.get_autocast_dtype(kind)).eps))
+    return least
+
+
 def _copy(value: Any) -> Any:
-    return value.detach().clone() if isinstance(value, torch.Tensor) else value
+    """A strided `clone` is among the suspects, and its fault would be laid to the compiler."""
+    if not isinstance(value, torch.Tensor):
+        return value
+    if is_plain(value) and not (value.is_contiguous() or value.is_conj() or value.is_neg()):
+        return same_layout_copy(value)
+    return value.detach().clone()
 
 
 def _nudged(args: Any, eps: float, seed: int) -> Any:

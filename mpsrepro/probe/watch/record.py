@@ -28,6 +28,7 @@ EARLY_CALLS_PER_OP = 16
 EARLY_CALLS = 500
 RECENT_CALLS = 24
 
+_TESTING = os.path.join(os.path.dirname(torch.__file__), "testing", "_comparison")
 _current_autograd_node = getattr(torch._C, "_current_autograd_node", lambda: None)
 
 
@@ -112,8 +113,14 @@ class Record:
             self._channel.send(events.OpWrote(self._kept_site(f"wrote{len(self._said)}"), text))
 
     def made_non_finite(self, cpu_does_too: bool | None) -> None:
-        if self._is_news("non-finite"):
+        # A failing `assert_close` divides by zero to word its message.
+        is_checks_own = any(frame["file"].startswith(_TESTING) for frame in self._site["stack"])
+        if not is_checks_own and self._is_news("non-finite"):
             self._channel.send(events.OpMadeNonFinite(self._site, cpu_does_too))
+
+    def excused(self, reason: str) -> None:
+        if self._is_news("excused", self._site["call"]["op"], reason):
+            self._channel.send(events.OpExcused(self._site, reason))
 
     def not_compared(self, op: str, reason: str) -> None:
         if self._is_news(op, reason.partition("(")[0]):

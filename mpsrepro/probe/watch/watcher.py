@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
-import re
 import tempfile
 import threading
 from typing import Any, Iterator
 
 import torch
 
-from ..calls import describe_call, is_plain, tensors_in
+from ..calls import describe_call, tensors_in
 from ..compare import check
+from ..compare.accumulation import adds_in_any_order
 from ..compare.call import Call
 from ..compare.memory import SMALL_BYTES, Inputs, ReadError, Window, by_storage, read_window, weight
 from ..compare.reference import is_random
 from ..compare.results import Judgement
-from ..compare.tolerance import Override, is_inexact
+from ..compare.tolerance import Override
 from ..context import Context
 from .call_sites import Places
+from .glance import look_finite
 from .record import Record, worth_saving
 from .sampling import Sampler
 
 _LARGEST_COMPARED_VIEW = 16 << 20
 _INDEX_DTYPES = (torch.int64, torch.int32)
-_ATOMIC_SUMS = re.compile(r"backward|scatter_(add|reduce)|index_(add|reduce)|bincount|histc")
 
 
 class _Printing(threading.local):
@@ -80,32 +79,31 @@ class Watcher:
         is_large_view = call.schema.is_view and weight(call.tensors) > _LARGEST_COMPARED_VIEW
         is_compared = check.has_values(call) and not is_large_view
         inputs = None
-        if is_compared and self._sampler.wants(call, seen):
+        # From here until the op runs, and again after it, any work on the device is ours.
+        is_wanted = is_compared and self._sampler.wants(call, seen)
+        if is_wanted or call.written or _has_indices(call):
             self.record.comparing()
+        if is_wanted:
             inputs = check.read_inputs(call)
-        was_finite = is_compared and inputs is None and _look_finite(call.written)
+        was_finite = is_compared and inputs is None and look_finite(call.written)
         description = describe_call(call.op, call.args, call.kwargs)
         self.record.about_to_run(description, self.places.here(), _pieces(call, inputs), is_new=not seen)
         with self._listening() if self._listens else contextlib.nullcontext():
             ran = check.run_on_device(call)
+        self.record.comparing()
         if inputs is None and is_compared and ran.error is None:
             inputs = self._second_thoughts(call, ran, was_finite)
         elif inputs is None and ran.error is not None:
             inputs = self._read_late(call)
         if inputs is not None:
-            self.record.comparing()
             self._take_down(call, check.judge(call, inputs, ran, self.override), ran)
         return ran
 
     def _second_thoughts(self, call: Call, ran: check.Ran, was_finite: bool) -> Inputs | str | None:
         """A call that was not sampled is compared after all if it makes NaN or infinity."""
-        if (
-            was_finite
-            and not call.schema.is_view
-            and not _look_finite(tensors_in(call.results(ran.returned)))
-        ):
+        if was_finite and not call.schema.is_view and not look_finite(tensors_in(call.results(ran.returned))):
             others = [value for value in call.read if not any(value is tensor for tensor in call.written)]
-            if _look_finite(others):
+            if look_finite(others):
                 if not call.written:
                     return self._read_late(call)
                 self.record.made_non_finite(cpu_does_too=None)
@@ -123,9 +121,9 @@ class Watcher:
         if judged.finding is not None:
             self.record.found(judged.finding)
         if judged.makes_non_finite:
-            self.record.made_non_finite(
-                cpu_does_too=not (judged.finding and judged.finding.get("non_finite"))
-            )
+            self.record.made_non_finite(judged.cpu_does_too)
+        if judged.excuse is not None and judged.finding is None:
+            self.record.excused(judged.excuse)
         if ran.error is not None:
             self.record.raised(ran.error)
         elif judged.not_compared is not None:
@@ -138,7 +136,7 @@ class Watcher:
             self.random_calls += 1
             if torch.initial_seed() == self._first_seed or call.named.get("generator") is not None:
                 self.record.unrepeatable("it draws random numbers without torch.manual_seed")
-        elif call.device.type != "cpu" and _ATOMIC_SUMS.search(call.schema.name):
+        elif call.device.type != "cpu" and ("backward" in call.schema.name or adds_in_any_order(call)):
             self.record.unrepeatable(f"{call.op} may add in any order")
 
     @contextlib.contextmanager
@@ -175,9 +173,13 @@ def _picks_elements(call: Call) -> bool:
 def _pieces(call: Call, inputs: Inputs | str | None) -> list[Window | None]:
     if isinstance(inputs, Inputs):
         return [worth_saving(inputs.windows.get(key), tensors) for key, tensors in inputs.sharing.items()]
-    if all(tensor.dtype not in _INDEX_DTYPES for tensor in call.tensors):
+    if not _has_indices(call):
         return []
     return [_indices(tensors) for tensors in by_storage(call).values()]
+
+
+def _has_indices(call: Call) -> bool:
+    return any(tensor.dtype in _INDEX_DTYPES for tensor in call.tensors)
 
 
 def _indices(tensors: list[torch.Tensor]) -> Window | None:
@@ -189,17 +191,3 @@ def _indices(tensors: list[torch.Tensor]) -> Window | None:
         return read_window(tensors)
     except (ReadError, RuntimeError, ValueError):
         return None
-
-
-def _look_finite(values: list[Any]) -> bool:
-    """One quick sum on the device for each tensor. It only decides whether to look closer."""
-    try:
-        return all(math.isfinite(abs(_total(value))) for value in values)
-    except (RuntimeError, TypeError):
-        return True
-
-
-def _total(value: Any) -> complex:
-    if isinstance(value, torch.Tensor) and is_inexact(value) and is_plain(value):
-        return complex(value.sum(dtype=torch.float32 if value.element_size() < 4 else None).item())
-    return value if isinstance(value, float) else 0

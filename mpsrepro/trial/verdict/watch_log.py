@@ -1,5 +1,6 @@
 """What a watched run's events say: the findings, what was covered, and the call behind each."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -20,6 +21,13 @@ def finding_at(site: Site, found: FindingData) -> Finding:
     return msgspec.convert({**found, **where, "op": call.op, "call": call.text}, Finding)
 
 
+def _by_reason(pairs: Iterable[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
+    ops: dict[str, dict[str, None]] = {}
+    for reason, op in pairs:
+        ops.setdefault(reason, {})[op] = None
+    return {reason: tuple(names) for reason, names in ops.items()}
+
+
 class WatchLog:
     """Each list of what ops did is in the order of time, over all of the run's processes."""
 
@@ -37,14 +45,15 @@ class WatchLog:
         self.raised = sorted(watched.all(events.OpRaised), key=when)
         self.wrote = sorted(watched.all(events.OpWrote), key=when)
         self.non_finite = sorted(watched.all(events.OpMadeNonFinite), key=when)
+        self.excused = sorted(watched.all(events.OpExcused), key=when)
         self.is_unavailable = watched.first(events.WatchUnavailable) is not None
         self.is_repeatable = watched.first(events.Unrepeatable) is None and len(self.counts) == 1
 
     def not_compared(self) -> dict[str, tuple[str, ...]]:
-        ops: dict[str, dict[str, None]] = {}
-        for each in self._watched.all(events.OpNotCompared):
-            ops.setdefault(each.reason, {})[each.op] = None
-        return {reason: tuple(names) for reason, names in ops.items()}
+        return _by_reason((each.reason, each.op) for each in self._watched.all(events.OpNotCompared))
+
+    def excuses(self) -> dict[str, tuple[str, ...]]:
+        return _by_reason((each.reason, each.site["call"]["op"]) for each in self.excused)
 
     def saved_call(self, site: Site) -> SavedCall:
         data = self._watched.files.get(site["file"], b"")

@@ -25,6 +25,7 @@ from mpsrepro.trial.verdict.watch_log import WatchLog, finding_at
 
 _COMPLAINS = re.compile(r"\b(raise |exit\()")
 _LONG_IN_ONE_OP = 10.0
+_MOST_EXCUSES = 3
 
 
 def merge_watched(untouched: Outcome | None, reply: Reply, repro: Repro) -> Outcome:
@@ -69,6 +70,7 @@ def _coverage(untouched: Outcome | None, watched: Outcome, log: WatchLog) -> Cov
         compared_beside=sum(counts.compared_beside for counts in log.counts),
         sampled_out=sum(counts.sampled_out for counts in log.counts),
         not_compared=log.not_compared(),
+        excused=log.excuses(),
         gap=gap,
     )
 
@@ -208,11 +210,16 @@ def blamed(outcome: Outcome, site: Site, finding: Finding, log: WatchLog) -> Out
 
 def _remarks(outcome: Outcome, log: WatchLog) -> list[str]:
     remarks = []
+
+    def called(site: Site) -> str:
+        return site["call"]["op"] + (f" at line {site['line']}" if site["line"] else "")
+
+    for each in log.excused[:_MOST_EXCUSES]:
+        remarks.append(f"{called(each.site)} differs from the CPU, which is no fault: {each.reason}.")
     for seen in log.non_finite[:1]:
-        where = f" at line {seen.site['line']}" if seen.site["line"] else ""
         cpu = {True: "the CPU does too", False: "the CPU does not", None: "it was not run on the CPU"}
         remarks.append(
-            f"{seen.site['call']['op']}{where} is the first op to make NaN or infinity "
+            f"{called(seen.site)} is the first op to make NaN or infinity "
             f"from finite inputs; {cpu[seen.cpu_does_too]}."
         )
     if outcome.found_by_watching and outcome.exception and outcome.op:

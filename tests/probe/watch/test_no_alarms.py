@@ -22,6 +22,11 @@ for step in range(2):
     optimiser.step()
 print(loss)
 """
+COUNTS_ON_ORDER = """
+def put(y):
+    return y[0, :2].mul(0).index_copy(0, y.new_zeros(2).long(), y[1, :2]).cpu()
+torch.testing.assert_close(put(x) - 0.875, put(x.cpu()) - 0.875)
+"""
 BODIES = {
     "training": TRAINING.format(dtype="float32"),
     "training_bfloat16": TRAINING.format(dtype="bfloat16"),
@@ -29,6 +34,9 @@ BODIES = {
     "signs": "print(torch.linalg.qr(x.t() + torch.eye(6, 4, device='mps')))",
     "wrong_on_the_cpu": "F.pixel_unshuffle(x.new_ones(0, 1, 6, 6), 3)",
     "written_twice": "x.index_copy(0, torch.tensor([1, 1], device='mps'), x[:2])",
+    "loss_scratch": "F.cross_entropy(x, torch.arange(4, device='mps'), reduction='none')",
+    "subnormal": "torch.tensor([0.0, -95.0]).softmax(0).to('mps') > 0",
+    "watchers_own_sum": "y = x.new_ones(4, 4, 4, 256, 256)\nfor _ in range(20):\n    y * 2",
     "cancellation": "y = torch.randn(500, device='mps')\ntorch.cat([y, -y]).dot(y.new_ones(1000))",
     "draws": "for _ in range(50):\n    torch.rand_like(x).bernoulli()\n    torch.randperm(9, device='mps')",
     "same_seed_twice": "for _ in range(2):\n    torch.manual_seed(0)\n    x.uniform_()\nprint(x)",
@@ -81,12 +89,13 @@ BODIES = {
 
 @pytest.fixture(scope="module")
 def sound_device(standin):
-    return standin("other_choices", "device_only_ops")
+    return standin("other_choices", "device_only_ops", "metal_ways")
 
 
 @pytest.fixture(scope="module")
 def outcomes(module_cli, sound_device):
     snippets = {name: Snippet("pass", None, body) for name, body in BODIES.items()}
+    snippets["counts_on_order"] = Snippet("mismatch", None, COUNTS_ON_ORDER)
     return run_all(module_cli, snippets, "--torch", sound_device)
 
 
@@ -116,6 +125,22 @@ def test_printed_values_are_compared_only_where_they_must_repeat(outcomes):
 def test_a_nan_that_the_cpu_makes_too_is_a_note(outcomes, name, op):
     (note,) = outcomes[name]["notes"]
     assert note.startswith(f"aten.{op}.default at line") and note.endswith("the CPU does too.")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("subnormal", "subnormal inputs"), ("ties", "ties"), ("signs", "not unique")]
+)
+def test_a_difference_that_is_allowed_is_a_note(outcomes, name, words):
+    (note,) = outcomes[name]["notes"]
+    assert words in note
+
+
+def test_an_assertion_that_counts_on_an_undefined_order_is_told_so(outcomes):
+    outcome, reason = outcomes["counts_on_order"], "the order among repeated indices is undefined"
+    assert (outcome["verdict"], outcome["op"]) == ("mismatch", None)
+    (note,) = outcome["notes"]
+    assert note.startswith("aten.index_copy.default at line") and reason in note
+    assert reason in str(outcome["diagnosis"])
 
 
 def test_a_long_loop_is_sampled(outcomes):

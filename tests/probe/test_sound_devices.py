@@ -1,0 +1,136 @@
+"""What a sound GPU does is excused, with the reason, and a fault in the same op is still found."""
+
+import numpy as np
+import pytest
+import torch
+
+from mpsrepro.probe.compare.call import Call
+from mpsrepro.probe.compare.reference import results_of
+from mpsrepro.probe.compare.results import Comparison, NotCompared
+from mpsrepro.probe.compare.tolerance import Override
+from mpsrepro.probe.watch.compiled import _precision
+
+aten, tensor = torch.ops.aten, torch.tensor
+NONE, MEAN, SUM = range(3)
+
+
+def judged(op, args, *got, **kwargs):
+    call = Call(op, args, kwargs)
+    call.device = torch.device("mps")
+    return Comparison(call, Call(op, args, kwargs), results_of(call, got), Override()).judge()
+
+
+def one_by_one(values, step=np.add):
+    """Rounded after each term, as CUDA scans along an outer dimension."""
+    return torch.from_numpy(step.accumulate(values.numpy()))
+
+
+def repeating(length, dtype):
+    return tensor([-8.4783735, -7.9505868, 5.2072277, 8.3971996, 1.1]).repeat(length // 5).to(dtype)
+
+
+@pytest.mark.parametrize(("dtype", "length"), [(torch.float32, 66_000), (torch.float16, 1000)])
+def test_a_scan_may_round_after_each_term(dtype, length):
+    x = torch.full([length], 0.1, dtype=dtype)
+    judgement = judged(aten.cumsum.default, [x, 0], one_by_one(x))
+    assert judgement.finding is None and "after each term" in judgement.excuse
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_scan_that_forgets_its_carry_is_found(dtype):
+    x = repeating(66_000, dtype).abs() / 16
+    assert judged(aten.cumsum.default, [x, 0], x.view(-1, 500).cumsum(1).flatten()).finding
+
+
+def test_a_long_scan_that_is_one_percent_off_is_found():
+    x = repeating(66_000, torch.float32)
+    got = x.cumsum(0)
+    got[65_536:] *= 1.01
+    assert judged(aten.cumsum.default, [x, 0], got).finding["region"] == [(65_536, 66_000)]
+
+
+def test_a_sum_that_stalls_is_not_said_to_pass():
+    x = torch.ones(9000, dtype=torch.float16)
+    with pytest.raises(NotCompared, match="too many terms for float16"):
+        judged(aten.cumsum.default, [x, 0], one_by_one(x))
+
+
+TERMS = torch.full([600], 0.1, dtype=torch.float16)
+FIRST, TOTAL = torch.zeros(600, dtype=torch.int64), torch.zeros(1, dtype=torch.float16)
+
+
+@pytest.mark.parametrize(
+    ("op", "args"),
+    [
+        (aten.scatter_add.default, [TOTAL, 0, FIRST, TERMS]),
+        (aten.scatter_reduce.two, [TOTAL, 0, FIRST, TERMS, "sum"]),
+        (aten.index_add.default, [TOTAL, 0, FIRST, TERMS]),
+        (aten.index_put.default, [TOTAL, [FIRST], TERMS, True]),
+        (aten.put.default, [TOTAL, FIRST, TERMS, True]),
+        (aten.embedding_dense_backward.default, [TERMS[:, None], FIRST, 1, -1, False]),
+        (aten.replication_pad1d_backward.default, [TERMS[None], TOTAL[None], [599, 0]]),
+        (aten.upsample_linear1d_backward.default, [TERMS[None, None], [600], [1, 1, 1], True]),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_atomic_adds_may_each_round_but_not_be_lost(op, args):
+    shape = op(*args).shape
+    assert judged(op, args, one_by_one(TERMS)[-1].view(shape)).finding is None
+    assert judged(op, args, one_by_one(TERMS)[100].view(shape)).finding
+
+
+def test_a_plain_sum_may_not_be_kept_in_half_precision():
+    assert judged(aten.sum.default, [TERMS], one_by_one(TERMS)[-1]).finding
+
+
+@pytest.mark.parametrize(("reduction", "is_read"), [(NONE, False), (SUM, False), (MEAN, True)])
+def test_the_total_weight_of_a_loss_counts_only_where_it_is_read(reduction, is_read):
+    args = [-torch.ones(2, 3), tensor([1, -100]), None, reduction, -100]
+    loss, _ = aten.nll_loss_forward(*args)
+    assert bool(judged(aten.nll_loss_forward.default, args, loss, tensor(2.0)).finding) == is_read
+    assert judged(aten.nll_loss_forward.default, args, loss + 1, tensor(1.0)).finding
+
+
+def test_batch_norm_may_save_its_variance():
+    args = [torch.arange(6.0).view(3, 2), None, None, True, 0.1, 1e-5]
+    op = aten._native_batch_norm_legit.no_stats
+    assert judged(op, args, *op(*args)[:2], args[0].var(0, correction=0)).finding is None
+
+
+SMALL = tensor([1e-41, 1.0])
+
+
+@pytest.mark.parametrize(
+    ("op", "args", "got"),
+    [
+        (aten.gt.Scalar, [SMALL, 0], [False, True]),
+        (aten.log.default, [SMALL], [-torch.inf, 0.0]),
+        (aten.ceil.default, [SMALL], [0.0, 1.0]),
+        (aten.ge.Scalar, [tensor([0.0, 1.0]), 1e-41], [True, True]),
+    ],
+)
+def test_subnormal_inputs_may_count_as_zero(op, args, got):
+    judgement = judged(op, args, tensor(got))
+    assert judgement.finding is None and "subnormal" in judgement.excuse
+    assert not (judgement.makes_non_finite and judgement.cpu_does_too)
+    assert judged(op, args, tensor([got[0], type(got[1])(not got[1])])).finding["count"] == 1
+
+
+def test_a_copy_may_not_lose_small_halves():
+    x = tensor([1e-5], dtype=torch.float16)
+    assert judged(aten.clone.default, [x], x * 0).finding
+
+
+def test_an_agreeing_result_needs_no_excuse():
+    assert judged(aten.log.default, [SMALL], SMALL.log()).excuse is None
+
+
+def test_a_half_precision_sum_that_overflows_on_the_cpu_is_not_compared():
+    args = [-torch.ones(1, 1, 1, 70_000).half(), torch.zeros(1, 1, 70_000).long(), None, MEAN, -100]
+    with pytest.raises(NotCompared, match="overflows"):
+        judged(aten.nll_loss2d_forward.default, args, tensor(8.0).half(), tensor(4096.0).half())
+
+
+def test_a_graph_under_autocast_has_the_tolerance_of_its_dtype():
+    with torch.autocast("cpu", torch.bfloat16):
+        assert _precision([SMALL]).eps == torch.finfo(torch.bfloat16).eps
