@@ -131,6 +131,14 @@ def test_a_half_precision_sum_that_overflows_on_the_cpu_is_not_compared():
         judged(aten.nll_loss2d_forward.default, args, tensor(8.0).half(), tensor(4096.0).half())
 
 
+def test_the_determinant_of_a_singular_matrix_is_noise():
+    matrix = tensor([[1.1, 2.3, 0.7]], dtype=torch.float64).expand(3, 3)
+    _, *scratch = aten._linalg_det(matrix)
+    for value, is_wrong in ((1e-30, False), (1e-9, True)):
+        got = tensor(value, dtype=torch.float64)
+        assert bool(judged(aten._linalg_det.default, [matrix], got, *scratch).finding) == is_wrong
+
+
 def test_a_graph_under_autocast_has_the_tolerance_of_its_dtype():
     with torch.autocast("cpu", torch.bfloat16):
         assert _precision([SMALL]).eps == torch.finfo(torch.bfloat16).eps

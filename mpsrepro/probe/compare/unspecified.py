@@ -178,7 +178,10 @@ def _singular(call: Call, got: Results, expected: Results) -> Excuses:
     """Rounding decides whether such a matrix has a zero pivot or a tiny one."""
     matrix = call.named["A"]
     spectrum = torch.linalg.svdvals(widen(matrix).nan_to_num(0, 0, 0))
-    singular = spectrum[..., -1] <= spectrum[..., 0] * matrix.shape[-1] * torch.finfo(matrix.dtype).eps
+    noise = spectrum[..., 0] * matrix.shape[-1] * torch.finfo(matrix.dtype).eps
+    singular = spectrum[..., -1] <= noise
+    if call.schema.name == "_linalg_det":
+        return [singular & (got[0].abs() <= (spectrum + noise[..., None]).prod(-1) * matrix.shape[-1])]
     if call.schema.name == "_linalg_slogdet":
         return [singular & ~result.isnan() for result in got[:2]]
     each = singular[..., None] if got[0].dim() < matrix.dim() else singular[..., None, None]
@@ -224,7 +227,7 @@ _RULES: dict[str, tuple[Callable[[Call, Results, Results], Excuses], str]] = {
             "its input is no Cholesky factor",
         ),
         (
-            "_linalg_slogdet linalg_inv_ex _linalg_solve_ex",
+            "_linalg_det _linalg_slogdet linalg_inv_ex _linalg_solve_ex",
             _singular,
             "the matrix is singular within rounding",
         ),

@@ -140,7 +140,7 @@ def test_an_assertion_that_counts_on_an_undefined_order_is_told_so(outcomes):
     assert (outcome["verdict"], outcome["op"]) == ("mismatch", None)
     (note,) = outcome["notes"]
     assert note.startswith("aten.index_copy.default at line") and reason in note
-    assert reason in str(outcome["diagnosis"])
+    assert outcome["coverage"]["excused"] == {reason: ["aten.index_copy.default"]}
 
 
 def test_a_long_loop_is_sampled(outcomes):

@@ -1,0 +1,50 @@
+"""A sweep makes only the calls that a program can make."""
+
+import pytest
+import torch
+
+from mpsrepro.probe.compare.call import Call
+from mpsrepro.probe.protocol.axes import BACKWARD, FUNCTION, OUT, Case
+from mpsrepro.probe.sweep.cases import Invalid, Rehearsal
+from mpsrepro.probe.sweep.reach import as_called
+
+aten, X, ROW = torch.ops.aten, torch.rand(2, 3, 4), torch.ones(3)
+GRADIENT = Call(aten._softmax_backward_data.default, [X, X + 1, 0, torch.float32], {})
+NORM_ARGUMENTS = [X, None, None, ROW, ROW + 1, True, 0.1, 1e-5]
+NORM = Call(aten.batch_norm.default, [*NORM_ARGUMENTS, False], {})
+INNER_NORM = Call(aten.native_batch_norm.default, NORM_ARGUMENTS, {})
+
+
+def is_made(call, form, layout="contiguous", part="all"):
+    try:
+        return bool(Rehearsal(Case(0, form, "float32", layout, part), call))
+    except Invalid:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("call", "case", "expected"),
+    [
+        (Call(aten.gelu.default, [X], {}), [OUT], True),
+        (Call(aten.reflection_pad1d.default, [X, [1, 1]], {}), [OUT], False),
+        (GRADIENT, [FUNCTION, "transposed", "first"], True),
+        (GRADIENT, [FUNCTION, "transposed", "others"], False),
+        (GRADIENT, [OUT], False),
+        (Call(GRADIENT.op, [X.half(), X.half(), 0, torch.float32], {}), [FUNCTION], False),
+        (INNER_NORM, [OUT], False),
+        (NORM, [BACKWARD], True),
+        (NORM, [FUNCTION, "stepped", "others"], True),
+        (NORM, [FUNCTION, "expanded", "others"], False),
+    ],
+)
+def test_which_cases_are_made(call, case, expected):
+    assert is_made(call, *case) == expected
+
+
+def test_an_internal_op_is_sampled_as_the_public_op_that_calls_it():
+    assert as_called(INNER_NORM, [NORM]) is NORM
+
+
+def test_a_view_has_a_base_of_its_own_rank():
+    run = Rehearsal(Case(0, FUNCTION, "float32", "stepped"), Call(aten.alias.default, [X], {})).on("cpu")
+    assert run()._base.shape == (2, 3, 8)
