@@ -124,6 +124,9 @@ def _device_only(failure: Outcome, control: Outcome) -> tuple[Culprit, str]:
     if _is_raised_before_any_kernel(failure):
         return "pytorch", f"{there}. On the device PyTorch itself raises, and the error is no refusal."
     if failure.op is None and failure.was_watched and failure.family in RAISED_BY_ANYONE:
+        if failure.coverage and failure.coverage.excused:
+            reason, ops = next(iter(failure.coverage.excused.items()))
+            return "unclear", f"{there}, but no op went wrong. It may count on {ops[0]}, where {reason}."
         is_a_check = failure.family in (Family.ASSERTION, Family.EXIT_STATUS) or _last_statement_raises(
             failure
         )

@@ -32,6 +32,7 @@ _DRAWS = re.compile(
     r"|log_normal|standard_gamma|sample_|rrelu|\w*dropout)"
 )
 _LONG_IN_ONE_OP = 10.0
+_MOST_EXCUSES = 3
 _LONGEST_QUOTE = 200
 
 
@@ -112,6 +113,7 @@ def _coverage(untouched: Outcome | None, reply: Reply, log: WatchLog) -> Coverag
         compared_beside=sum(counts.compared_beside for counts in log.counts),
         sampled_out=sum(counts.sampled_out for counts in log.counts),
         not_compared=log.not_compared(),
+        excused=log.excuses(),
         gap=gap,
         drew_random=_drew_on_device(reply),
     )
@@ -260,11 +262,16 @@ def _remarks(outcome: Outcome, log: WatchLog) -> list[str]:
         f"{op} goes wrong on this machine even in a plain call, so that is known here. It may be a real bug."
         for op in dict.fromkeys(finding.op.name for finding in outcome.findings if finding.known)
     ]
+
+    def called(site: Site) -> str:
+        return site["call"]["op"] + (f" at line {site['line']}" if site["line"] else "")
+
+    for each in log.excused[:_MOST_EXCUSES]:
+        remarks.append(f"{called(each.site)} differs from the CPU, which is no fault: {each.reason}.")
     for seen in log.non_finite[:1]:
-        where = f" at line {seen.site['line']}" if seen.site["line"] else ""
         cpu = {True: "the CPU does too", False: "the CPU does not", None: "it was not run on the CPU"}
         remarks.append(
-            f"{seen.site['call']['op']}{where} is the first op to make NaN or infinity "
+            f"{called(seen.site)} is the first op to make NaN or infinity "
             f"from finite inputs; {cpu[seen.cpu_does_too]}."
         )
     if outcome.found_by_watching and outcome.exception and outcome.op:
