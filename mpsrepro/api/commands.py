@@ -39,6 +39,7 @@ from mpsrepro.bisect.marking.by_metric import Metric
 from mpsrepro.common.errors import InputError, Interrupted
 from mpsrepro.diagnosis.blame import is_no_bug
 from mpsrepro.diagnosis.pipeline import diagnose_bisect
+from mpsrepro.diagnosis.result import ONLY_IN_SANDBOX, SEEN_ONCE
 from mpsrepro.reduce.result import NotReduced, Reduction
 from mpsrepro.run import pipeline as running
 from mpsrepro.run.baseline import compare_with, read_results
@@ -79,7 +80,12 @@ def run(
         repro, named = result.repro, bool(specs)
         if not result.outcome.failed or is_no_bug(result.outcome, result.diagnosis):
             return result
-        if repro.is_program or repro.source.count("\n") > _LONGEST_MINIMAL_REPRO:
+        doubt = result.diagnosis and result.diagnosis.reason
+        if doubt == ONLY_IN_SANDBOX:
+            return result
+        if doubt == SEEN_ONCE:
+            line = call.command(repro, "run", "--repeat", "100", *["--torch", result.build.label] * named)
+        elif repro.is_program or repro.source.count("\n") > _LONGEST_MINIMAL_REPRO:
             line = call.command(repro, "reduce", *["--torch", result.build.label] * named)
         else:
             line = call.command(

@@ -4,6 +4,7 @@ from msgspec import structs
 
 from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import DEFAULT_TIMEOUT
+from mpsrepro.diagnosis.result import ONLY_IN_SANDBOX, SEEN_ONCE
 from mpsrepro.failure.failure import Failure
 from mpsrepro.opcall.description import decode_call
 from mpsrepro.reduce.op.lifting import lift_op
@@ -11,15 +12,6 @@ from mpsrepro.reduce.op.oracle import OpOracle
 from mpsrepro.reduce.op.starts import find_start, scripts_of_call
 from mpsrepro.reduce.result import NAME
 from mpsrepro.session.session import Tester
-
-SEEN_ONCE = (
-    "It was seen once, and was not seen again in a fresh process. It may be a rare bug, or another program "
-    "may have disturbed the GPU. `run --repeat 100` tells how often it fails."
-)
-ONLY_IN_SANDBOX = (
-    "The op's call fails in mpsrepro's sandbox, and passes outside it, so the sandbox is the likely cause. "
-    "If you trust the repro, --trust runs it without one."
-)
 
 
 def find_doubt(tester: Tester, failure: Failure) -> str | None:

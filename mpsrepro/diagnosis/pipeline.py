@@ -5,7 +5,6 @@ from msgspec import structs
 from mpsrepro.bisect.result import Bisected
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.diagnosis.blame import blame
-from mpsrepro.diagnosis.doubts import find_doubt
 from mpsrepro.diagnosis.history import History, settle_history
 from mpsrepro.diagnosis.result import Diagnosis, Workaround
 from mpsrepro.diagnosis.workarounds import find_workaround
@@ -19,6 +18,8 @@ PATIENCE = 20.0
 
 def diagnose(tester: Tester, failure: Failure) -> tuple[Diagnosis, History]:
     """Whose bug it is and what helps. With `--watch-once` the repro is not run again."""
+    from mpsrepro.diagnosis.doubts import find_doubt  # it brings numpy, which a run that passes can spare
+
     failure, history = settle_history(tester, failure)
     hurried = tester.with_options(timeout=min(PATIENCE, tester.options.timeout or PATIENCE))
     on_cpu = hurried.with_options(device="cpu", watch="off")

@@ -15,6 +15,15 @@ _HEADLINES: dict[Culprit, str] = {
     "unclear": "Unclear.",
 }
 
+SEEN_ONCE = (
+    "It was seen once, and was not seen again in a fresh process. It may be a rare bug, or another program "
+    "may have disturbed the GPU."
+)
+ONLY_IN_SANDBOX = (
+    "The op's call fails in mpsrepro's sandbox, and passes outside it, so the sandbox is the likely cause. "
+    "If you trust the repro, --trust runs it without one."
+)
+
 
 class Workaround(Struct, frozen=True, kw_only=True):
     """A change with which the repro was run, and passed."""

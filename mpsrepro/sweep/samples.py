@@ -68,7 +68,7 @@ def _plain_name(name: str) -> str:
     return parse_op(name).packet if parse_op(name).namespace == "aten" else name
 
 
-class _Entries(Batch[int]):
+class _OpInfoEntries(Batch[int]):
     """One process's share of OpInfo's entries, by their places. Only the build knows how many there are."""
 
     began: SamplingBegan
@@ -102,14 +102,14 @@ class _Entries(Batch[int]):
         self._tester = self._tester.with_options(requirements=(*given, numpy))
 
 
-def _collect(tester: Tester, names: list[str], depth: _Depth) -> list[_Entries]:
+def _collect(tester: Tester, names: list[str], depth: _Depth) -> list[_OpInfoEntries]:
     tester.say("reading OpInfo's samples")
-    shares = [_Entries(tester, names, depth, first) for first in range(depth.processes)]
+    shares = [_OpInfoEntries(tester, names, depth, first) for first in range(depth.processes)]
     list(run_batches(tester.session, shares))
     return shares
 
 
-def _merged(shares: list[_Entries], depth: _Depth) -> Samples:
+def _merged(shares: list[_OpInfoEntries], depth: _Depth) -> Samples:
     samples = Samples(shares[0].build, shares[0].began.dtypes)
     offers: defaultdict[str, list[OpSamples]] = defaultdict(list)
     gave_any: defaultdict[str, bool] = defaultdict(bool)

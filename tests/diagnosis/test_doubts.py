@@ -4,8 +4,9 @@ import pytest
 
 from mpsrepro.data.outcome import Coverage, Op, SavedCall
 from mpsrepro.data.repro import Repro
-from mpsrepro.diagnosis.doubts import ONLY_IN_SANDBOX, SEEN_ONCE, find_doubt
+from mpsrepro.diagnosis.doubts import find_doubt
 from mpsrepro.diagnosis.pipeline import diagnose
+from mpsrepro.diagnosis.result import ONLY_IN_SANDBOX, SEEN_ONCE
 from mpsrepro.failure.failure import Failure
 from tests.support.histories import CRASH, PASS
 from tests.support.sessions import release, session_of

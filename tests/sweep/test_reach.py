@@ -5,7 +5,7 @@ import torch
 
 from mpsrepro.probe.compare.call import Call
 from mpsrepro.probe.protocol.axes import BACKWARD, FUNCTION, OUT, Case
-from mpsrepro.probe.sweep.cases import Invalid, Rehearsal
+from mpsrepro.probe.sweep.cases import Invalid, ValidCase
 from mpsrepro.probe.sweep.reach import as_called
 
 aten, X, ROW = torch.ops.aten, torch.rand(2, 3, 4), torch.ones(3)
@@ -17,7 +17,7 @@ INNER_NORM = Call(aten.native_batch_norm.default, NORM_ARGUMENTS, {})
 
 def is_made(call, form, layout="contiguous", part="all"):
     try:
-        return bool(Rehearsal(Case(0, form, "float32", layout, part), call))
+        return bool(ValidCase(Case(0, form, "float32", layout, part), call))
     except Invalid:
         return False
 
@@ -46,5 +46,5 @@ def test_an_internal_op_is_sampled_as_the_public_op_that_calls_it():
 
 
 def test_a_view_has_a_base_of_its_own_rank():
-    run = Rehearsal(Case(0, FUNCTION, "float32", "stepped"), Call(aten.alias.default, [X], {})).on("cpu")
+    run = ValidCase(Case(0, FUNCTION, "float32", "stepped"), Call(aten.alias.default, [X], {})).on("cpu")
     assert run()._base.shape == (2, 3, 8)

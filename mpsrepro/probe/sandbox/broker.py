@@ -47,7 +47,7 @@ def _answer(listener: int, writable: list[str]) -> None:
     failure = 0
     try:
         with contextlib.ExitStack() as opened:
-            _Call(thread, writable, opened).make(NAMES[number], args)
+            _SystemCall(thread, writable, opened).make(NAMES[number], args)
     except OSError as error:
         failure = error.errno or errno.EINVAL
     except (OverflowError, ValueError):
@@ -55,7 +55,7 @@ def _answer(listener: int, writable: list[str]) -> None:
     fcntl.ioctl(listener, SEND, RESPONSE.pack(identifier, 0, -failure, 0))
 
 
-class _Call:
+class _SystemCall:
     def __init__(self, thread: int, writable: list[str], opened: contextlib.ExitStack) -> None:
         self._caller = f"/proc/{thread}"
         self._writable = writable

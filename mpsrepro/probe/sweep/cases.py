@@ -30,7 +30,7 @@ class Invalid(Exception):
     """No program can make the call, the sample has no such layout, or the CPU refuses the call."""
 
 
-class Rehearsal:
+class ValidCase:
     """A case, as it went on the CPU with contiguous tensors. Raises `Invalid` if there is none."""
 
     def __init__(self, case: Case, call: Call) -> None:
@@ -45,15 +45,15 @@ class Rehearsal:
         self.must_refuse = False
         """The op is in place, and its result does not fit the tensor: a root in an integer, say."""
         try:
-            self._rehearse()
+            self._try_on_cpu()
         except Invalid as error:
             self.must_refuse = (case.form, case.layout) == (IN_PLACE, "contiguous") and _NO_CAST in str(error)
             if not self.must_refuse:
                 raise
 
-    def _rehearse(self) -> None:
+    def _try_on_cpu(self) -> None:
         if self.case.form == BACKWARD:
-            self._rehearse_backward()
+            self._try_backward_on_cpu()
             return
         call = self._inputs(self._dense)
         if self.case.form == OUT:
@@ -83,7 +83,7 @@ class Rehearsal:
             return functools.partial(_fail_again, call, error)
         return _backward(results, inputs, lambda upstream: self._in_layout(upstream, device))
 
-    def _rehearse_backward(self) -> None:
+    def _try_backward_on_cpu(self) -> None:
         """A weight or a running mean may refuse to be differentiated, and then only the first input is."""
         for count in (len(self._call.tensors), 1):
             self._differentiated, call = count, self._inputs(self._dense)
@@ -149,19 +149,19 @@ class CaseMaker:
         self._typed = functools.lru_cache(1)(self._type)
         self._refused: set[Case] = set()
 
-    def rehearsal(self, case: Case) -> Rehearsal:
+    def valid_case(self, case: Case) -> ValidCase:
         """What the CPU refused in the sample's own shape is not tried in each layout."""
         plain = case._replace(layout="contiguous", part="all")
         if plain in self._refused:
             raise Invalid
         try:
-            rehearsal = Rehearsal(case, self._typed(case.sample, case.layout, case.dtype))
+            valid = ValidCase(case, self._typed(case.sample, case.layout, case.dtype))
         except Invalid:
             self._refused.add(case)
             raise
-        if rehearsal.must_refuse:
+        if valid.must_refuse:
             self._refused.add(case)
-        return rehearsal
+        return valid
 
     def _type(self, sample: int, layout: str, dtype: str) -> Call:
         call = self._shaped(sample, "contiguous" if layout == EXTREME else layout)

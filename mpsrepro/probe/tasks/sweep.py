@@ -43,11 +43,11 @@ def _watch(mode: Mode, maker: CaseMaker, cases: list[Case], device: str) -> None
     """The cases before the last are there for what they leave behind."""
     for case in cases:
         with contextlib.nullcontext() if case is cases[-1] else contextlib.suppress(Exception):
-            rehearsal = maker.rehearsal(case)
-            run = rehearsal.on(device)
+            valid = maker.valid_case(case)
+            run = valid.on(device)
             with mode.active():
                 run()
-            if rehearsal.must_refuse:
+            if valid.must_refuse:
                 mode.watcher.record.found(finding("dtype", axes.TRUNCATES))
 
 
@@ -79,15 +79,15 @@ class _CaseWatcher(Watcher):
         index = self._worklist.index
         self._worklist.doing("reference")
         try:
-            rehearsal = self._maker.rehearsal(case)
+            valid = self._maker.valid_case(case)
         except Invalid:
             return None
         except Exception as error:
             return CaseNotRun(index, True, *describe_error(error))
         self._worklist.doing("inputs")
-        self._result, self._must_refuse = CaseRan(index, was_compared=False), rehearsal.must_refuse
+        self._result, self._must_refuse = CaseRan(index, was_compared=False), valid.must_refuse
         try:
-            run = rehearsal.on(self._context.device)
+            run = valid.on(self._context.device)
             with self._mode.active():
                 run()
         except _Decided:

@@ -19,6 +19,7 @@ from ..compare.memory import HELD_BYTES, SMALL_BYTES, Window, span
 from ..protocol import events
 from ..protocol.calls import CallDescription, Piece
 from ..protocol.channel import Channel
+from ..protocol.errors import classify_error
 from ..protocol.events import FindingData, Place, Site
 
 MOST_FINDINGS = 20
@@ -40,7 +41,7 @@ class Record:
         self._began = time.time()
         self._values = f"values-{os.getpid()}"
         self._said: set[tuple[str, ...]] = set()
-        self._findings: set[tuple[str, str]] = set()
+        self._findings: set[tuple[str, str, str]] = set()
         self._early: collections.Counter[str] = collections.Counter()
         self._recent: collections.deque[tuple[int, CallDescription]] = collections.deque(maxlen=RECENT_CALLS)
         self._site: Site
@@ -98,7 +99,9 @@ class Record:
         self._site["saved"] = self._save(pieces)
 
     def found(self, finding: FindingData) -> None:
-        key = (self._site["call"]["op"], finding["kind"])
+        # A limit that the repro catches must not hide another error of the same op.
+        error = classify_error(finding.get("exception") or "", finding.get("error") or "")
+        key = (self._site["call"]["op"], finding["kind"], error)
         if key in self._findings or len(self._findings) >= MOST_FINDINGS:
             return
         self._findings.add(key)

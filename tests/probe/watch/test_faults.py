@@ -25,6 +25,11 @@ SNIPPETS = {
         "aten.heaviside.default",
         "try:\n    x.heaviside(x)  # <-\nexcept Exception as e:\n    print(e)",
     ),
+    "swallowed_after_a_limit": Snippet(
+        "error",
+        "aten.heaviside.default",
+        "for y in x.int(), x:\n    try:\n        y.heaviside(y)  # <-\n    except RuntimeError:\n        pass",
+    ),
     "uncaught_limit": Snippet("error", "aten.tan.default", "x.int().tan()  # <-"),
     "caught_limit": Snippet(
         "pass", None, "try:\n    x.cpu().double().to('mps')\nexcept TypeError:\n    x.cpu().float().to('mps')"

@@ -10,6 +10,8 @@ def qr(x, mode="reduced"):
 
 
 def heaviside(x, values):
+    if not x.is_floating_point():
+        raise RuntimeError("heaviside: MPS currently supports floats only")
     raise RuntimeError("saved_v must be contiguous")
 
 
