@@ -28,7 +28,7 @@ SNIPPETS = {
     "swallowed_after_a_limit": Snippet(
         "error",
         "aten.heaviside.default",
-        "for y in x.int(), x:\n    try:\n        y.heaviside(y)  # <-\n    except RuntimeError:\n        pass",
+        "for y in x.int(), x:\n    try:\n        y.heaviside(y)  # <-\n    except Exception:\n        pass",
     ),
     "uncaught_limit": Snippet("error", "aten.tan.default", "x.int().tan()  # <-"),
     "caught_limit": Snippet(
