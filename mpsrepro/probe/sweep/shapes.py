@@ -23,8 +23,8 @@ _LEADING = (2, 3, 2, 1, 2, 2)
 _LEAST_RANKS = {"transposed": 2, "stepped": 1, "expanded": 1, "channels-last": 4, "5-d": 5, "6-d": 6}
 # These trust their caller with shapes, and would read out of bounds.
 _UNCHECKED = re.compile(r"backward|unsafe|unpool|ctc|embedding_bag|segment|lu_|ldl|as_strided|batch_norm")
-# At full width these take so long that they would seem to hang.
-_QUADRATIC = re.compile(r"multilabel_margin")
+# At full length these take so long that they would seem to hang.
+_QUADRATIC = {"wide": "multilabel_margin", "tall": "pdist"}
 _CUBIC = re.compile(r"linalg|solve|cholesky|qr|mm$|dist|conv|attention|isin|linear")
 
 
@@ -78,7 +78,7 @@ def _reshapings(layout: str, call: Call, first: Shape) -> Iterator[Reshaping]:
     elif layout == "huge":
         if not _CUBIC.search(call.schema.name) and _grows_slowly(call, _matrix(first, (_TRIAL_LENGTH, 32))):
             yield _matrix(first, _HUGE)
-    elif first and not (layout == "wide" and _QUADRATIC.search(call.schema.name)):
+    elif first and _QUADRATIC[layout] not in call.schema.name:
         dim = 0 if layout == "tall" else len(first) - 1
         for modest, full in zip(_with_length(first, dim, _TRIAL_LENGTH), _with_length(first, dim, _LONG)):
             if _grows_slowly(call, modest):
