@@ -3,18 +3,24 @@
 import faulthandler
 import os
 import random
+import signal
 import sys
 import warnings
 from collections.abc import Generator
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pytest
 from _pytest.skipping import evaluate_xfail_marks
 
 from mpsrepro.pytest_plugin import WORKER_PLUGIN, Crash, worker_setup
 from mpsrepro.pytest_plugin.link import STACK_FILE, Address, Message, address_of, leave_scopes, send
+
+
+def _dump_stacks_to(file: IO[Any]) -> None:
+    faulthandler.enable(file)
+    faulthandler.register(signal.SIGTRAP, file, chain=True)  # a failed check on arm64
 
 
 class WorkerPlugin:
@@ -49,7 +55,7 @@ class WorkerPlugin:
     def pytest_collection(self) -> None:
         # Again, for a reporter that a plugin has since put in pytest's place.
         worker_setup.leave_reporting_to_controller(self.config)
-        faulthandler.enable(self._stack_file)
+        _dump_stacks_to(self._stack_file)
         random.setstate(self._instructions["random_state"])
 
     @pytest.hookimpl(tryfirst=True)
@@ -91,7 +97,7 @@ class WorkerPlugin:
             self._send("done", error="\n".join(reasons))
             return
         self._last = item
-        faulthandler.enable(self._stack_file)
+        _dump_stacks_to(self._stack_file)
         self._send("started", nodeid=item.nodeid)
         self._follow_marks(item)
         self.config.hook.pytest_runtest_protocol(item=item, nextitem=nextitem)
