@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Generator
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pytest
 from _pytest.skipping import evaluate_xfail_marks
@@ -18,7 +18,7 @@ from mpsrepro.pytest_plugin import WORKER_PLUGIN, Crash, worker_setup
 from mpsrepro.pytest_plugin.link import STACK_FILE, Address, Message, address_of, leave_scopes, send
 
 
-def _dump_stacks_to(file: IO[Any]) -> None:
+def _dump_stacks_to(file: int) -> None:
     faulthandler.enable(file)
     faulthandler.register(signal.SIGTRAP, file, chain=True)  # a failed check on arm64
 
