@@ -30,6 +30,7 @@ def test_abort(loud):
     abort()  # the line
 
 def test_segfault(): ctypes.string_at(0)
+def test_trap(): os.kill(os.getpid(), 5)
 def test_exit_zero(): os._exit(0)
 def test_killed(): os.kill(os.getpid(), signal.SIGKILL)
 def test_setup(dies_before): pass
@@ -117,7 +118,7 @@ def run(module_cli):
     ("outcome", "names"),
     {
         "passed": "fixtures warning b_after",
-        "failed": "abort segfault exit_zero killed under_capfd child_keeps_the_connection assertion "
+        "failed": "abort segfault trap exit_zero killed under_capfd child_keeps_the_connection assertion "
         "xpass_strict xfail_unmet raises_other warning_as_error a_abort d_subtest_fails subtest_fails "
         "subtest_aborts",
         "error": "setup teardown",
@@ -147,6 +148,10 @@ def test_the_signature_survives_any_capture(run, name):
 def test_other_deaths_are_named_and_do_not_inherit_a_signature(run):
     for name, cause in {"segfault": "SIGSEGV", "exit_zero": "status 0", "killed": "SIGKILL"}.items():
         assert cause in run.xml(f"test_{name}") and SIGNATURE not in run.xml(f"test_{name}")
+
+
+def test_a_trap_has_its_stack(run):
+    assert "SIGTRAP" in run.xml("test_trap") and "in test_trap" in run.xml("test_trap")
 
 
 def test_an_ordinary_failure_keeps_its_detail(run):
