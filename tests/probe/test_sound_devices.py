@@ -139,6 +139,18 @@ def test_the_determinant_of_a_singular_matrix_is_noise():
         assert bool(judged(aten._linalg_det.default, [matrix], got, *scratch).finding) == is_wrong
 
 
+def test_a_coordinate_may_round_into_the_next_pixel():
+    image = tensor([1.5, -0.3, -2.2]).view(1, 1, 3, 1).half()
+    grid, op = tensor([[[[0.0, -0.0003]]]]).half(), aten.grid_sampler_2d_backward.default
+
+    def arguments(grid):
+        return [torch.ones(1, 1, 1, 1).half(), image, grid, 0, 0, False, [False, True]]
+
+    _, beyond = op(*arguments(-grid * 9))
+    assert judged(op, arguments(grid), None, beyond).finding is None
+    assert judged(op, arguments(grid - 0.2), None, beyond).finding
+
+
 def test_a_graph_under_autocast_has_the_tolerance_of_its_dtype():
     with torch.autocast("cpu", torch.bfloat16):
         assert _precision([SMALL]).eps == torch.finfo(torch.bfloat16).eps

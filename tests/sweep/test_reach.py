@@ -7,6 +7,7 @@ from mpsrepro.probe.compare.call import Call
 from mpsrepro.probe.protocol.axes import BACKWARD, FUNCTION, OUT, Case
 from mpsrepro.probe.sweep.cases import Invalid, Rehearsal
 from mpsrepro.probe.sweep.reach import as_called
+from mpsrepro.probe.sweep.shapes import shaped_for
 
 aten, X, ROW = torch.ops.aten, torch.rand(2, 3, 4), torch.ones(3)
 GRADIENT = Call(aten._softmax_backward_data.default, [X, X + 1, 0, torch.float32], {})
@@ -43,6 +44,11 @@ def test_which_cases_are_made(call, case, expected):
 
 def test_an_internal_op_is_sampled_as_the_public_op_that_calls_it():
     assert as_called(INNER_NORM, [NORM]) is NORM
+
+
+def test_an_input_keeps_the_size_that_its_scale_implies():
+    assert shaped_for("wide", Call(aten.upsample_linear1d.default, [X, [6], False], {}))
+    assert not shaped_for("wide", Call(aten.upsample_linear1d.default, [X, [6], False, 1.7], {}))
 
 
 def test_a_view_has_a_base_of_its_own_rank():

@@ -177,6 +177,8 @@ def _refuse_unknowable(call: Call, inputs: Inputs, results: list[torch.Tensor]) 
         raise NotCompared("has dropout built in")
     if call.schema.name in traits.WRONG_WHEN_EMPTY and not call.tensors[0].numel():
         raise NotCompared("has an empty input, which the CPU gets wrong")
+    if traits.overflows_coordinates(call):
+        raise NotCompared("samples at positions beyond the range of its dtype")
     if call.schema.is_view or call.schema.name in traits.STRIDES_MATTER:
         sizes = [tensor.untyped_storage().nbytes() for tensor in call.tensors]
         held = [window.flat.numel() for window in inputs.windows.values()]

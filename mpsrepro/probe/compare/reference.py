@@ -70,7 +70,10 @@ def nudged_in_float64(host: Call, eps: float) -> Iterator[list[Any]]:
         def copy(
             tensor: torch.Tensor, written: bool, step: float = direction * eps, drawn: Any = generator
         ) -> Any:
-            return nudge(_wide_copy(tensor, written), step, drawn)
+            wide = _wide_copy(tensor, written)
+            if tensor is host.named.get("grid"):  # kernels add 1 to a coordinate, and round that
+                return wide + nudge(wide.abs() + 1, step, drawn) - (wide.abs() + 1)
+            return nudge(wide, step, drawn)
 
         # A nudge can take an input out of the op's domain.
         with contextlib.suppress(RuntimeError, ValueError):

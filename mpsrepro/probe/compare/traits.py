@@ -83,6 +83,12 @@ def spreads_non_finite(call: Call) -> bool:
     return is_mixing or "norm_backward" in name or "_polynomial_" in name
 
 
+def overflows_coordinates(call: Call) -> bool:
+    if not call.schema.name.startswith("grid_sampler"):
+        return False
+    return bool(max(call.named["input"].shape[2:]) > torch.finfo(call.named["grid"].dtype).max)
+
+
 def precision_of(call: Call, result: torch.Tensor) -> Precision:
     name = call.schema.name
     eps = max((torch.finfo(t.dtype).eps for t in (result, *call.tensors) if is_inexact(t)), default=0.0)

@@ -12,7 +12,7 @@ from ..calls import tensors_in
 from ..compare.call import CPU, Call
 from ..compare.memory import dense
 from ..compare.tolerance import is_inexact
-from ..protocol.axes import BACKWARD, EXTREME, FUNCTION, IN_PLACE, OUT, STRIDES, Case
+from ..protocol.axes import BACKWARD, EXTREME, FUNCTION, IN_PLACE, LARGE, OUT, STRIDES, Case
 from ..protocol.calls import CallSample
 from ..protocol.layouts import LAYOUTS, View, contiguous
 from .extremes import with_extremes
@@ -85,6 +85,8 @@ class Rehearsal:
 
     def _rehearse_backward(self) -> None:
         """A weight or a running mean may refuse to be differentiated, and then only the first input is."""
+        if self._call.schema.name == "cumprod" and self.case.layout in LARGE:
+            raise Invalid  # under a dispatch mode its gradient is a loop over the elements
         for count in (len(self._call.tensors), 1):
             self._differentiated, call = count, self._inputs(self._dense)
             inputs = self._differentiate(call)

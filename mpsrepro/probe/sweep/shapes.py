@@ -40,7 +40,8 @@ def shaped_for(layout: str, call: Call) -> Call | None:
     for reshaping in _reshapings(layout, call, first):
         if sum(math.prod(reshaping(tuple(t.shape))) for t in call.tensors) <= _MOST_ELEMENTS:
             reshaped = _reshaped(call, reshaping)
-            if _fits(layout, tuple(reshaped.tensors[0].shape)) and _results(reshaped) is not None:
+            fits = _fits(layout, tuple(reshaped.tensors[0].shape)) and _keeps_scales(call, reshaped)
+            if fits and _results(reshaped) is not None:
                 return reshaped
     return None
 
@@ -63,6 +64,12 @@ def _fits(layout: str, shape: Shape) -> bool:
         "tall": len(shape) > 1 and shape[0] == _LONG,
         "huge": shape[-2:] == _HUGE,
     }[layout]
+
+
+def _keeps_scales(call: Call, reshaped: Call) -> bool:
+    """`interpolate` derives the output's size from its scales, which then fix the input's size too."""
+    has_scales = any(name.startswith("scales") and value for name, value in call.named.items())
+    return not has_scales or call.tensors[0].shape[2:] == reshaped.tensors[0].shape[2:]
 
 
 def _reshapings(layout: str, call: Call, first: Shape) -> Iterator[Reshaping]:
