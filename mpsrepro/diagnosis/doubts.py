@@ -13,6 +13,8 @@ from mpsrepro.reduce.op.starts import find_start, scripts_of_call
 from mpsrepro.reduce.result import NAME
 from mpsrepro.session.session import Tester
 
+_QUICK_SECONDS = 5
+
 
 def find_doubt(tester: Tester, failure: Failure) -> str | None:
     """Why the failure cannot be laid to PyTorch yet, or None if it can."""
@@ -33,7 +35,7 @@ def _is_repeatable(tester: Tester, failure: Failure) -> bool:
 
     if tester.options.watch == "only":
         return call_fails_again()
-    if failure.repro.is_program:
+    if failure.repro.is_program or (outcome.seconds or 0) > _QUICK_SECONDS:
         return call_fails_again() or failure.comes_back(tester)
     return failure.comes_back(tester) or call_fails_again()
 

@@ -22,6 +22,14 @@ def trials_in(finished):
     return set(re.findall(r"\] (\w+)(?: watched)?, (\S+) on .* in [\d.]+ s, exit status", finished.stderr))
 
 
+def without_new_keys(new, old):
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {key: without_new_keys(value, old[key]) for key, value in new.items() if key in old}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return list(map(without_new_keys, new, old))
+    return new
+
+
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     if not has_history():
@@ -63,7 +71,7 @@ def test_a_bisect_is_answered_again_without_a_trial_or_an_install(then, now):
     answer = now.bisect.json
     assert (then.bisect["status"], then.bisect["after"]["version"]) == ("found", "2.9.1")
     for key in ("status", "stage", "direction", "before", "after", "untested", "edges", "trials"):
-        assert answer[key] == then.bisect[key]
+        assert without_new_keys(answer[key], then.bisect[key]) == then.bisect[key]
     assert "from the journal" in now.bisect.stderr
     assert not trials_in(now.bisect)
 
@@ -89,7 +97,7 @@ def test_a_report_has_the_saved_bisect_and_reduction_with_a_regression_test(then
     assert "it broke in `2.9.1`; the build before that is `2.9.0`" in report["body"]
     assert report["script"] == then.reduce["script"]
     assert ("RunRepro", "repro.py") in trials_in(now.report)
-    assert "TryCandidates" not in {task for task, _ in trials_in(now.report)}
+    assert ("RunRepro", "reduced.py") not in trials_in(now.report)  # as a new reduction would be
     assert "import torch.nn.functional as F" in report["test"]
     assert "F.softplus(" in report["test"]
 

@@ -12,6 +12,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from typing import Any, NoReturn
 
 from .. import devices, system
@@ -29,6 +30,7 @@ from .observer import Observer
 from .script import run_repro, run_with_copies
 
 # These run only code of ours, and expect to die often.
+_PAUSE_BEFORE_EXIT = 0.02
 _TASKS_THAT_CRASH = (tasks.TryCandidates, tasks.SweepCases, tasks.WatchCases)
 
 
@@ -51,6 +53,9 @@ def main(folder: str, sandbox_link: str) -> None:
     os.unlink(os.path.join(channel.folder, IMPORTING))
     if isinstance(context.request.task, _TASKS_THAT_CRASH):
         signals.spare_crash_reports()
+    if not context.request.quick_exit:
+        # Autograd's thread may still wait for the GIL after `backward`, and would abort an exit that began.
+        atexit.register(time.sleep, _PAUSE_BEFORE_EXIT)
     Observer(context, has_mps).start()
     try:
         _carry_out(context)
