@@ -164,3 +164,10 @@ def test_a_crash_in_teardown_is_one_at_any_place_in_a_batch(cli):
     """
     outcomes = run_batch(cli, {f"number_{number}": source for number in range(7)}, "--no-watch")
     assert [outcome["verdict"] for outcome in outcomes.values()] == ["crash"] * 7
+
+
+def test_a_repro_that_ends_in_a_backward_pass_does_not_abort_at_exit(cli, standin):
+    code = "import torch; torch.nn.Embedding(3, 2).to('mps')(torch.arange(3, device='mps')).sum().backward()"
+    flags = ["--torch", standin("embedding_padding"), "--no-watch", "--repeat", 12, "--jobs", 6, "--json"]
+    outcome = cli("run", "-c", code, *flags).outcome
+    assert (outcome["verdict"], outcome["runs"]) == ("pass", 12)
