@@ -43,4 +43,8 @@ class Shortcut:
     def consider_earlier_run(self, build: Build) -> None:
         """The same for a failure that `run` has recorded, so that the program need not be run at all."""
         if failure := recorded_failure(self.session.tester(build), self.program):
-            self.consider(build, failure.outcome, failure.outcome.seconds or 0)
+            # The longest, since a repeat may find caches warm that a new build would not.
+            runs = (
+                each.outcome for each in self.session.journal.outcomes(self.program) if each.build == build
+            )
+            self.consider(build, failure.outcome, max((run.seconds or 0 for run in runs), default=0))
