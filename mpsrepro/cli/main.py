@@ -3,7 +3,6 @@
 import gc
 import importlib
 import json
-import logging
 import os
 import signal
 import sys
@@ -14,7 +13,7 @@ from typing import NoReturn
 import click
 
 from mpsrepro import JSON_SCHEMA, __version__
-from mpsrepro.cli.options import AFTER_DASHES
+from mpsrepro.cli import AFTER_DASHES
 from mpsrepro.common.errors import BuildUnavailable, InputError
 from mpsrepro.common.text import inert
 
@@ -47,16 +46,19 @@ Examples:
 """
 
 
-class _Log(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time, since a live display takes standard error over.
-        print(f"[{record.relativeCreated / 1000:6.2f} s] {inert(self.format(record))}", file=sys.stderr)
-
-
 def _log_everything(ctx: click.Context, param: click.Parameter, is_verbose: bool) -> None:
+    if not is_verbose:
+        return
+    import logging  # here, so that --help does not wait for it
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            # Looked up each time, since a live display takes standard error over.
+            print(f"[{record.relativeCreated / 1000:6.2f} s] {inert(self.format(record))}", file=sys.stderr)
+
     logger = logging.getLogger("mpsrepro")  # only ours: a library's log may hold a password
-    if is_verbose and not logger.handlers:
-        logger.addHandler(_Log())
+    if not logger.handlers:
+        logger.addHandler(Handler())
         logger.setLevel(logging.DEBUG)
 
 

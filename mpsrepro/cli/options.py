@@ -7,9 +7,10 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
+from mpsrepro.cli import AFTER_DASHES
+
 Command = Callable[..., Any]
 
-AFTER_DASHES = "mpsrepro.after_dashes"
 """The key in click's context for the words after `--`."""
 
 
