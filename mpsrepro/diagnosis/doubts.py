@@ -2,7 +2,6 @@
 
 from msgspec import structs
 
-from mpsrepro.data.repro import Repro
 from mpsrepro.data.trial import DEFAULT_TIMEOUT
 from mpsrepro.diagnosis.result import ONLY_IN_SANDBOX, SEEN_ONCE
 from mpsrepro.failure.failure import Failure
@@ -10,7 +9,6 @@ from mpsrepro.opcall.description import decode_call
 from mpsrepro.reduce.op.lifting import lift_op
 from mpsrepro.reduce.op.oracle import OpOracle
 from mpsrepro.reduce.op.starts import find_start, scripts_of_call
-from mpsrepro.reduce.result import NAME
 from mpsrepro.session.session import Tester
 
 _QUICK_SECONDS = 5
@@ -60,5 +58,4 @@ def _needs_the_sandbox(tester: Tester, failure: Failure) -> bool:
     lifted = lift_op(tester, failure)
     if lifted is None:
         return False
-    script = Repro(name=NAME, source=lifted.reduction.script, files=lifted.reduction.files)
-    return Failure(script, lifted.reduction.outcome).measured(tester).is_absent(outside)
+    return Failure(lifted.reduction.as_repro(), lifted.reduction.outcome).measured(tester).is_absent(outside)
