@@ -164,6 +164,7 @@ WORDLESS = frozenset(
         Family.TIMEOUT,
         Family.MEMORY_LIMIT,
         Family.OUT_OF_MEMORY,
+        Family.CUDA_ERROR,
     }
 )
 """They come with no words that would tell one cause from another."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.data.trial import Trial
-from mpsrepro.failure.same import Symptom, same_failure
+from mpsrepro.failure.same import Symptom, of_the_op, same_failure
 from mpsrepro.probe.protocol.axes import COLUMNS, FORMS, Case
 from mpsrepro.probe.protocol.op_names import parse_op
 from mpsrepro.probe.protocol.tasks import RepeatCase, WatchCases
@@ -70,8 +70,9 @@ def confirm(tester: Tester, failing_ops: Sequence[FailingOp], *, with_history: b
         for (failing, _, symptom), outcome in zip(
             due, tester.session.run(trial for _, trial, _ in due), strict=True
         ):
-            if outcome.op and same_failure(symptom, outcome, same_source=False):
-                failing.outcome = outcome
+            seen = of_the_op(outcome)  # autograd raises when it is given a gradient of the wrong shape
+            if seen.op and same_failure(symptom, seen, same_source=False):
+                failing.outcome = seen
         waiting = [(failing, rest) for failing, rest in waiting if failing.outcome is None]
 
 

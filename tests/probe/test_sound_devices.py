@@ -195,3 +195,103 @@ def test_gelu_may_cancel_in_half_precision_even_where_no_result_is_large():
     x = tensor([-3.0, -3.5], dtype=torch.float16)
     assert judged(aten.gelu.default, [x], x * ((x * 0.5**0.5).erf() + 1) / 2).finding is None
     assert judged(aten.gelu.default, [x], x / 100).finding
+
+
+# A sweep of an H200 with torch 2.11 met each of the following kinds, and took it for a bug.
+
+
+def test_a_threshold_may_be_rounded_to_the_tensors_dtype():
+    args = [tensor([4.3203125, 5.0, 1.0]).half(), 4.319086, -0.869]
+    assert judged(aten.threshold.default, args, tensor([-0.869, 5.0, -0.869]).half()).finding is None
+    assert judged(aten.threshold.default, args, tensor([-0.869, -0.869, -0.869]).half()).finding
+
+
+def test_a_small_result_of_large_terms_may_move_as_a_rounding_of_its_input_moves_it():
+    x = tensor([-6.5, -6.0625, 0.125])
+    got = x.polygamma(4)
+    got[0] = -0.022345427
+    assert judged(aten.polygamma.default, [4, x], got).finding is None
+
+
+def test_the_device_may_overflow_rightly_where_the_cpu_is_wrong():
+    x = tensor([3.129, 5.105]).half()
+    assert judged(aten.polygamma.default, [17, x], x.double().polygamma(17).half()).finding is None
+
+
+def test_float64_may_be_more_exact_than_the_cpu_but_not_as_rough_as_float32():
+    args = [repeating(1025, torch.float64)[None, None], [7], False]
+    exact = aten.upsample_linear1d(*args)
+    assert judged(aten.upsample_linear1d.default, args, exact + 4e-13).finding is None
+    assert judged(aten.upsample_linear1d.default, args, exact.float().double()).finding
+
+
+INFINITE = tensor([[1.0, torch.inf], [2.0, 3.0]])
+
+
+@pytest.mark.parametrize(
+    ("op", "args", "kwargs", "got"),
+    [
+        (aten.baddbmm.default, [torch.ones(1, 2, 2), *[INFINITE[None]] * 2], {"alpha": 0}, -1.0),
+        (aten._pdist_forward.default, [INFINITE[[0, 0]], 0.0], {}, 1.0),
+        (aten.upsample_bilinear2d.default, [INFINITE[None, None], [1, 2], True], {}, torch.nan),
+        (aten.rms_norm.default, [INFINITE, [2]], {}, torch.nan),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_where_infinity_spreads_is_up_to_the_kernel(op, args, kwargs, got):
+    with pytest.raises(NotCompared, match="NaN or infinity"):
+        judged(op, args, torch.full_like(op(*args, **kwargs), got), **kwargs)
+
+
+def test_a_running_product_may_meet_infinity_with_a_part_that_has_vanished():
+    x = tensor([-torch.inf, 1e-30, 1e-30])
+    assert judged(aten.cumprod.default, [x, 0], tensor([-torch.inf, -torch.inf, torch.nan])).finding is None
+    assert judged(aten.cumprod.default, [x, 0], tensor([-torch.inf, -torch.inf, 0])).finding
+
+
+def test_a_product_may_overflow_on_the_way_only_if_its_factors_can():
+    with pytest.raises(NotCompared, match="overflows"):
+        judged(aten.prod.default, [tensor([1e30, 1e-30, 1e30])], tensor(torch.inf))
+    assert judged(aten.prod.default, [tensor([1e30, 1e-30, 10])], tensor(torch.inf)).finding
+
+
+@pytest.mark.parametrize("op", [aten.sum.default, aten.prod.default])
+def test_a_dtype_argument_casts_infinity_to_any_integer(op):
+    assert "cast" in judged(op, [INFINITE], tensor(2**63 - 8), dtype=torch.int64).excuse
+    assert judged(op, [INFINITE.clamp(max=4)], tensor(2**63 - 8), dtype=torch.int64).finding
+
+
+def test_infinity_may_be_moved_into_integers_as_any_of_them():
+    zeros, got = torch.zeros(1, 2, dtype=torch.int32), tensor([[1, 2**31 - 1]], dtype=torch.int32)
+    assert judged(aten.select_scatter.default, [zeros, INFINITE[0], 0, 0], got).finding is None
+    assert judged(aten.select_scatter.default, [zeros, INFINITE[1], 0, 0], got).finding
+
+
+@pytest.mark.parametrize(
+    ("end", "dtype", "got", "is_wrong"),
+    [
+        (-3, torch.uint8, [1, 255, 255], False),
+        (997, torch.int32, [1, 2**31 - 1, 2**31 - 1], False),
+        (997, torch.int32, [0, 2**31 - 1, 2**31 - 1], True),
+        (2, torch.uint8, [1, 255, 255], True),
+    ],
+)
+def test_logspace_is_undefined_beyond_its_integer_type(end, dtype, got, is_wrong):
+    judgement = judged(aten.logspace.default, [0, end, 3], tensor(got, dtype=dtype), dtype=dtype)
+    assert bool(judgement.finding) == is_wrong
+
+
+def test_the_mode_of_a_row_with_nan_may_be_any_of_its_values():
+    x = tensor([[2.0, torch.nan, 1.0], [2.0, 2.0, 1.0]])
+    for first in range(3):
+        assert judged(aten.mode.default, [x], x[[0, 1], [first, 1]], tensor([first, 1])).finding is None
+    assert judged(aten.mode.default, [x], x[:, 2], tensor([2, 2])).finding
+
+
+def test_draws_among_subnormal_numbers_may_round_either_way():
+    def drawn(to):
+        got = (torch.rand(20_000, generator=torch.Generator().manual_seed(0)) < 0.5) * (0.6 * to)
+        return judged(aten.uniform.default, [torch.zeros(20_000).half(), 0.0, to], got.half())
+
+    assert drawn(1e-7).finding is None
+    assert drawn(1e-2).finding["kind"] == "distribution"

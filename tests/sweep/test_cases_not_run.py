@@ -1,4 +1,4 @@
-"""The probe tells of every exception that keeps a valid case from running. One real trial, without OpInfo."""
+"""The probe tells of every exception that keeps a valid case from running. Real trials, without OpInfo."""
 
 import base64
 import struct
@@ -33,6 +33,40 @@ kernel("_to_copy", to_copy)
 """
 
 
+# As CUDA does after a misaligned access, the device fails late and then refuses all work.
+BREAKS_THE_DEVICE = """
+broken = []
+
+
+def refuse_if_broken():
+    if broken:
+        raise RuntimeError("misaligned address")
+
+
+def sinh(x):
+    broken.extend([x] * x.requires_grad)
+    return x.cpu().sinh().to("mps")
+
+
+def add(x, y, alpha=1):
+    refuse_if_broken()
+    return (x.cpu() + y.cpu()).to("mps")
+
+
+kernel("sinh", sinh)
+kernel("add.Tensor", add)
+torch.mps.synchronize = refuse_if_broken
+"""
+
+
+def swept(python, samples, cases):
+    tally = Tally("sinh", [sample(op) for op in samples])
+    with LocalRunner(1) as runner:
+        tester = Session(runner, Options(device="mps")).tester(resolve_build(str(python), Sources()))
+        run_cases(tester, [(tally, cases)], 1, "sweeping")
+    return tally
+
+
 def sample(op):
     return {
         "call": described_call(op, described_tensor([3], [1], device="cpu")),
@@ -50,10 +84,7 @@ def test_each_exception_is_a_finding_or_is_listed(standin, write, home):
         Case(1, "function", "float32", "contiguous"),
         Case(2, "function", "float32", "contiguous"),
     ]
-    tally = Tally("sinh", [sample("sinh"), sample("bitwise_not"), sample("no_such_op")])
-    build = resolve_build(str(standin(write("fault.py", FAULT))), Sources())
-    with LocalRunner(1) as runner:
-        run_cases(Session(runner, Options(device="mps")).tester(build), [(tally, cases)], 1, "sweeping")
+    tally = swept(standin(write("fault.py", FAULT)), ["sinh", "bitwise_not", "no_such_op"], cases)
     assert tally.passed == {sound}
     assert {case: (each.op, each.signature) for case, each in tally.failed.items()} == {
         training: ("aten.sinh.default", "RuntimeError: no graph for training")
@@ -62,3 +93,10 @@ def test_each_exception_is_a_finding_or_is_listed(standin, write, home):
     assert list(tally.untested) == [unmoved, unmade]
     assert "the device raised" in tally.untested[unmoved] and "no buffer" in tally.untested[unmoved]
     assert tally.untested[unmade].startswith("mpsrepro could not make the case")
+
+
+def test_the_cases_after_one_that_breaks_the_device_are_not_blamed(standin, write, home):
+    cases = [Case(0, "backward", "float32", "contiguous"), Case(1, "function", "float32", "contiguous")]
+    tally = swept(standin(write("fault.py", BREAKS_THE_DEVICE)), ["sinh", "cos"], cases)
+    assert tally.passed == {cases[1]}
+    assert {each.op for each in tally.failed.values()} <= {"aten.sinh.default"}

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from mpsrepro.probe.compare.call import Call
-from mpsrepro.probe.protocol.axes import BACKWARD, FUNCTION, OUT, Case
+from mpsrepro.probe.protocol.axes import BACKWARD, FUNCTION, IN_PLACE, OUT, Case
 from mpsrepro.probe.sweep.cases import Invalid, ValidCase
 from mpsrepro.probe.sweep.reach import as_called
 from mpsrepro.probe.sweep.shapes import shaped_for
@@ -19,6 +19,10 @@ INNER_NORM = Call(aten.native_batch_norm.default, NORM_ARGUMENTS, {})
 def bags(*offsets):
     tensors = [torch.rand(5, 2), torch.arange(4), torch.tensor(offsets)]
     return Call(aten.embedding_bag.default, [*tensors, False, 0, False, None, True], {})
+
+
+def added_to_empty(columns):
+    return Call(aten.index_add.default, [torch.ones(0, columns), -1, torch.arange(3), torch.ones(0, 3)], {})
 
 
 def is_made(call, form, layout="contiguous", part="all"):
@@ -45,6 +49,10 @@ def is_made(call, form, layout="contiguous", part="all"):
         (bags(0, 2, 3), [BACKWARD], False),
         (bags(0, 2, 4), [BACKWARD, "expanded", "first"], True),
         (bags(0, 2, 4), [BACKWARD, "expanded", "others"], False),
+        (added_to_empty(3), [FUNCTION], True),
+        (added_to_empty(0), [FUNCTION], False),
+        (Call(aten.addbmm.default, [torch.ones(3, 3), X, X.mT], {}), [IN_PLACE], True),
+        (Call(aten.addbmm.default, [torch.ones(3, 1), X, X.mT], {}), [IN_PLACE], False),
     ],
 )
 def test_which_cases_are_made(call, case, expected):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from mpsrepro.probe.compare.call import Call
-from mpsrepro.probe.protocol.axes import LARGE_SIZE, SIZE, VALUES
+from mpsrepro.probe.protocol.axes import ARGUMENT, LARGE_SIZE, SIZE, VALUES
 from mpsrepro.probe.sweep.changes import changed, changes_of
 from mpsrepro.probe.sweep.samples import BestSamples, unpack
 from mpsrepro.probe.sweep.shapes import in_other_ranks
@@ -58,3 +58,15 @@ def test_a_sort_meets_the_largest_integer(dtype):
 def test_only_a_quick_solver_gets_a_large_matrix(op, longest):
     call = Call(op.default, [torch.eye(3)], {})
     assert max(len(it.tensors[0]) for it in variants(call, SIZE) + variants(call, LARGE_SIZE)) == longest
+
+
+def test_the_order_of_a_polygamma_is_no_length():
+    assert {each.named["n"] for each in variants(Call(aten.polygamma.default, [2, CUBE], {}), SIZE)} == {2}
+
+
+def test_a_dtype_is_none_only_where_python_passes_that_on():
+    def dtypes(op, *args):
+        return {each.named["dtype"] for each in variants(Call(op, args, {"dtype": torch.int32}), ARGUMENT)}
+
+    assert None in dtypes(aten.sum.default, CUBE)
+    assert None not in dtypes(aten.tril_indices.default, 3, 3)

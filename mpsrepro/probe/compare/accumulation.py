@@ -16,7 +16,7 @@ from .call import Call
 from .tolerance import is_inexact, widen
 
 _SUMS = re.compile(
-    r"(add|badd|b)?mm|(add)?mv|v?dot|linear|(nan)?sum|mean|cumsum|linalg_vector_norm|norm|convolution"
+    r"(b?add)?b?mm|(add)?mv|v?dot|linear|(nan)?sum|mean|cumsum|linalg_vector_norm|norm|convolution"
     r"|index_add|scatter_add|(_adaptive_)?avg_pool\dd|embedding_dense_backward"
 )
 _SCANS = ("cumsum", "cumprod", "logcumsumexp", "_logcumsumexp")
@@ -56,6 +56,18 @@ def gathered_error(host: Call, exact: torch.Tensor, eps: float) -> torch.Tensor 
 def sum_of_magnitudes(host: Call) -> torch.Tensor:
     """For an op that adds up terms: its first result if none of them had a sign."""
     return reference.in_float64(host.map(_without_sign))[0].abs()
+
+
+def is_product_of_elements(call: Call) -> bool:
+    return call.schema.name in ("prod", "cumprod")
+
+
+def largest_on_the_way(host: Call) -> torch.Tensor:
+    """For a sum or a product: how large a partial result of each element can be, in any order."""
+    if not is_product_of_elements(host):
+        return sum_of_magnitudes(host)
+    factors = host.named["self"]
+    return sum_of_magnitudes(host.map(lambda _, it: widen(it).abs().clamp(min=1) if it is factors else it))
 
 
 def times_written(host: Call, shape: torch.Size) -> torch.Tensor:

@@ -71,8 +71,7 @@ def distance_beyond_chance(
         _standardised(host, side).reshape(-1)[::step].double().nan_to_num().sort().values
         for side in (got, expected)
     )
-    rounding = 4 * torch.finfo(got.dtype).eps if got.is_floating_point() else 0
-    distance = max(_lead(first, second, rounding), _lead(second, first, rounding)) / len(first)
+    distance = max(_lead(first, second, got.dtype), _lead(second, first, got.dtype)) / len(first)
     return distance - chance - (_WIDE_SLACK if is_rough else _SLACK)
 
 
@@ -88,9 +87,11 @@ def _chance_of_one(host: Call) -> torch.Tensor:
     return torch.as_tensor(named["self"] if named.get("p") is None else named["p"], device="cpu").double()
 
 
-def _lead(one: torch.Tensor, other: torch.Tensor, rounding: float) -> int:
+def _lead(one: torch.Tensor, other: torch.Tensor, dtype: torch.dtype) -> int:
     """By how many values `one` gets ahead of `other`. Both are sorted, and may have rounded differently."""
-    behind = torch.searchsorted(other, one + rounding * one.abs(), right=True)
+    if dtype.is_floating_point:
+        one = one + 4 * torch.finfo(dtype).eps * one.abs() + torch.finfo(dtype).tiny
+    behind = torch.searchsorted(other, one, right=True)
     return int((torch.arange(1, len(one) + 1, device="cpu") - behind).max())
 
 

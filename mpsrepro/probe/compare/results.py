@@ -10,7 +10,7 @@ import torch
 from ..calls import constant_name
 from ..protocol.events import FindingData
 from . import reference, traits
-from .accumulation import gathered_error, is_sum, sum_of_magnitudes
+from .accumulation import gathered_error, is_product_of_elements, is_sum, largest_on_the_way
 from .call import Call
 from .dropout import wrong_share
 from .finding import finding, wrong_values
@@ -238,14 +238,16 @@ class Comparison:
         return bad & still
 
     def _overflows_midway(self, index: int, got: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
-        """Where a sum may overflow in a sound kernel. For float16, only the CPU's own overflow shows that."""
-        is_half = got.dtype == torch.float16
-        may = not self._precision(got).elementwise if is_half else is_inexact(got) and is_sum(self.host)
+        """Where a sound kernel may overflow. For a sum in float16, only the CPU's own overflow shows that."""
+        is_product = is_product_of_elements(self.host)
+        is_half = got.dtype == torch.float16 and not is_product
+        is_bounded = is_inexact(got) and (is_product or is_sum(self.host))
+        may = not self._precision(got).elementwise if is_half else is_bounded
         exact = self._exact[index] if may else None
         if exact is None or exact.shape != got.shape:
             return torch.zeros_like(got, dtype=torch.bool)
         if not is_half:
-            is_vast = sum_of_magnitudes(self.host) > torch.finfo(got.dtype).max
+            is_vast = largest_on_the_way(self.host) > torch.finfo(got.dtype).max
             return is_vast & ~(got.isfinite() & expected.isfinite()) & self._inputs_are_finite()
         fits = exact.to(got.dtype).isfinite()
         return ~expected.isfinite() & exact.isfinite() & (fits | got.isnan())

@@ -59,7 +59,10 @@ def wrong_small_elements(
     exact = reference.in_float64(host)[0]
     gathered = gathered_error(host, exact, torch.finfo(got.dtype).eps)
     allowed = allowed + CPU_ERROR_FACTOR * (theirs - exact).abs() + (0 if gathered is None else gathered)
-    bad &= (ours - exact).abs() > allowed
+    if precision.elementwise:  # at a step or a pole, one rounding of the input moves the result far
+        for nudged, *_ in reference.nudged_in_float64(host, precision.eps):
+            allowed = allowed.maximum(precision.nudge_factor * (nudged - exact).abs().nan_to_num())
+    bad &= ((ours - exact).abs() > allowed) & ours.isfinite()
     return bad if int(bad.count_nonzero()) >= least else None
 
 

@@ -54,11 +54,14 @@ _EXACT = _names(
 )
 
 _CONVOLUTION = re.compile(r"conv(?!ert)|rnn|lstm|gru")
-_PRODUCT = re.compile(
-    r"(^|_)(add|badd|addb|b)?m[mv]($|_)|dot|linear($|_backward)|attention|transformer|cdist|euclid"
-)
+_PRODUCT = re.compile(r"(^|_)(b?add)?b?m[mv]($|_)|dot|linear($|_backward)|attention|transformer|cdist|euclid")
 _SOLVER = re.compile(r"linalg|cholesky|solve|geqrf|ormqr|_fft_")
 
+# Kernels differ in whether they skip a term of weight zero, and in how they form a mean square.
+_MIXES_OTHERWISE = re.compile(r"norm_backward|rms_norm|_polynomial_|pdist|upsample_\w*(linear|cubic)")
+
+_FLOAT64_EPS, _FLOAT64_ROUNDINGS = 2.0**-52, 1 << 16
+"""No wider type can measure the CPU's own error. This is still far below one rounding of float32."""
 _MOST_ROUNDINGS = 1024
 """Devices add a longer sum as a tree, whose error hardly grows."""
 
@@ -92,9 +95,7 @@ def is_solver(call: Call) -> bool:
 
 def spreads_non_finite(call: Call) -> bool:
     """Whether it is up to the algorithm where a NaN or an infinity among the inputs ends up."""
-    name = call.schema.name
-    is_mixing = any(pattern.search(name) for pattern in (_CONVOLUTION, _PRODUCT, _SOLVER))
-    return is_mixing or "norm_backward" in name or "_polynomial_" in name
+    return any(each.search(call.schema.name) for each in (_CONVOLUTION, _PRODUCT, _SOLVER, _MIXES_OTHERWISE))
 
 
 def overflows_coordinates(call: Call) -> bool:
@@ -115,6 +116,8 @@ def precision_of(call: Call, result: torch.Tensor, in_tf32: bool) -> Precision:
         return Precision(eps, 2, elementwise)
     if elementwise:
         return Precision(eps, 32, True)
+    if eps == _FLOAT64_EPS:
+        return Precision(eps, _FLOAT64_ROUNDINGS, False)
     long_sums = any(pattern.search(name) for pattern in (_CONVOLUTION, _PRODUCT, _SOLVER))
     # The roundings of a float32 sum add up like a random walk.
     terms = max((tensor.numel() for tensor in call.tensors), default=1) / max(result.numel(), 1)

@@ -14,24 +14,30 @@ import torch
 from .accumulation import times_written
 from .call import Call
 from .tolerance import is_inexact, widen
+from .traits import only_moves_values
 
 Results = List[Any]
 Excuses = List[Union[torch.Tensor, bool]]
+Rule = Callable[[Call, Results, Results], Excuses]
 
 OPEN_FORMULA = "what NaN or infinity in its inputs gives depends on how its formula is written"
 _HAS_SEVERAL_FORMULAS = re.compile(
-    r"backward|_fused_|lerp|addc|addr|upsample|loss|(?:layer|group|batch|re)_?norm|^var|^std"
+    r"backward|_fused_|lerp|addc|addr|upsample|loss|(?:layer|group|batch|re)_?norm|^var|^std|prod"
 )
 
 
 def excuses(call: Call, got: Results, expected: Results) -> Excuses:
-    found = _RULES[call.schema.name][0](call, got, expected) if call.schema.name in _RULES else []
+    found = _rule_for(call)[0](call, got, expected)
     return found + [False] * (len(got) - len(found))
 
 
 def what_is_undefined(call: Call) -> str:
     """Why `excuses` excused a result of this op."""
-    return _RULES[call.schema.name][1]
+    return _rule_for(call)[1]
+
+
+def _rule_for(call: Call) -> tuple[Rule, str]:
+    return _RULES.get(call.schema.name, (_cast_on_the_way, _CASTS))
 
 
 def left_to_the_formula(call: Call, got: torch.Tensor, expected: torch.Tensor) -> torch.Tensor | None:
@@ -81,7 +87,9 @@ def _tied_modes(call: Call, got: Results, expected: Results) -> Excuses:
     shape = list(source.shape)
     shape[dim] = 1
     ours, theirs = ((source == side[0].reshape(shape)).sum(dim) for side in (got, expected))
-    return [(ours == theirs).view(got[0].shape), _tied_indices(call, got, expected)[1]]
+    # It is not said whether one NaN counts as the same value as another.
+    is_tied = (ours == theirs) | source.isnan().any(dim)
+    return [is_tied.view(got[0].shape), _tied_indices(call, got, expected)[1]]
 
 
 def _tied_position(call: Call, got: Results, expected: Results) -> Excuses:
@@ -108,12 +116,32 @@ def _tied_in_window(call: Call, got: Results, expected: Results) -> Excuses:
     return [False, valid]
 
 
-def _undefined_cast(call: Call, got: Results, expected: Results) -> Excuses:
-    source, result = call.named.get("src", call.named["self"]), got[0]
-    if not is_inexact(source) or is_inexact(result) or result.dtype == torch.bool:
-        return []
+def _out_of_range(source: torch.Tensor, result: torch.Tensor | None) -> torch.Tensor:
+    """A mask of the floats that the result's type cannot hold, if that is an integer type."""
+    if result is None or not is_inexact(source) or is_inexact(result) or result.dtype == torch.bool:
+        return torch.tensor(False, device="cpu")
     whole, limits = torch.real(widen(source)).trunc(), torch.iinfo(result.dtype)
-    return [~((whole >= limits.min) & (whole < float(limits.max + 1))).expand(result.shape)]
+    return ~((whole >= limits.min) & (whole < float(limits.max + 1)))
+
+
+def _undefined_cast(call: Call, got: Results, expected: Results) -> Excuses:
+    return [_out_of_range(call.named.get("src", call.named["self"]), got[0]).expand(got[0].shape)]
+
+
+def _cast_on_the_way(call: Call, got: Results, expected: Results) -> Excuses:
+    """An op casts its inputs if it is given a `dtype`, or if it moves floats into integers."""
+    casts = call.named.get("dtype") is not None or only_moves_values(call)
+    sources = [each for each in call.read if isinstance(each, torch.Tensor)] if casts else []
+    return [any(_out_of_range(source, got[0]).any() for source in sources)]
+
+
+def _cast_of_powers(call: Call, got: Results, expected: Results) -> Excuses:
+    """`logspace` casts both its exponents and its powers."""
+    if is_inexact(got[0]):
+        return []
+    ends = (float(call.named["start"]), float(call.named["end"]))
+    exponents = torch.linspace(*ends, got[0].numel(), dtype=torch.float64, device="cpu").view(got[0].shape)
+    return [_out_of_range(call.named["base"] ** exponents, got[0]) | _out_of_range(exponents, got[0]).any()]
 
 
 def _undefined_shift(call: Call, got: Results, expected: Results) -> Excuses:
@@ -168,7 +196,7 @@ def _lu_factor(call: Call, packed: torch.Tensor, pivots: torch.Tensor, info: tor
     return _lu(call, *torch.lu_unpack(packed, pivots))
 
 
-def _same_invariants(invariants: Callable[..., Results]) -> Callable[[Call, Results, Results], Excuses]:
+def _same_invariants(invariants: Callable[..., Results]) -> Rule:
     """A factorisation is right if what does not depend on signs, order or pivots is right."""
 
     def rule(call: Call, got: Results, expected: Results) -> Excuses:
@@ -213,9 +241,10 @@ def _not_a_factor(call: Call, got: Results, expected: Results) -> Excuses:
 
 _TIES = "the order among ties, or of an unsorted result, is undefined"
 _REPEATS = "the order among repeated indices is undefined"
+_CASTS = "a cast of a float beyond an integer type's range is undefined"
 _FACTORS = "the signs, order and pivots of a factorisation are not unique"
 
-_RULES: dict[str, tuple[Callable[[Call, Results, Results], Excuses], str]] = {
+_RULES: dict[str, tuple[Rule, str]] = {
     name: (rule, reason)
     for names, rule, reason in (
         ("sort topk max min median nanmedian kthvalue cummax cummin", _tied_indices, _TIES),
@@ -223,7 +252,8 @@ _RULES: dict[str, tuple[Callable[[Call, Results, Results], Excuses], str]] = {
         ("argmax argmin", _tied_position, _TIES),
         ("max_pool2d_with_indices max_pool3d_with_indices", _tied_in_window, _TIES),
         ("adaptive_max_pool2d adaptive_max_pool3d", _tied_in_window, _TIES),
-        ("_to_copy copy", _undefined_cast, "a cast of a float beyond an integer type's range is undefined"),
+        ("_to_copy copy", _undefined_cast, _CASTS),
+        ("logspace", _cast_of_powers, _CASTS),
         (
             "bitwise_left_shift bitwise_right_shift __lshift__ __rshift__ __ilshift__ __irshift__",
             _undefined_shift,

@@ -10,8 +10,10 @@ import torch
 
 from ..calls import is_plain, tensors_in
 from ..compare.call import Call
+from ..compare.check import has_values
 from ..compare.memory import dense
 from ..compare.tolerance import is_inexact
+from ..devices import synchronize
 from ..protocol import axes
 from ..protocol.axes import BACKWARD, EXTREME, FUNCTION, IN_PLACE, OUT, STRIDES, Case
 from ..protocol.calls import CallSample
@@ -68,7 +70,11 @@ class ValidCase:
         if self.case.form == OUT:
             self._find_results()
             call = self._with_outs(call, torch.empty_like)
+        shapes = [tensor.shape for tensor in call.written]
         _on_cpu(call.run)
+        # Broadcasting may not grow the tensor of an op in place, though a few kernels resize it.
+        if self.case.form == IN_PLACE and has_values(call) and shapes != [it.shape for it in call.written]:
+            raise Invalid
 
     def _find_results(self) -> None:
         function = overloads_like(self._op).get(FUNCTION)
@@ -99,6 +105,7 @@ class ValidCase:
         inputs = self._differentiate(call)
         try:
             results = call.run()
+            synchronize(device)  # else the backward pass would be blamed for a late error
         except Exception as error:
             return functools.partial(_fail_again, call, error)
         return _backward(results, inputs, self._upstream)

@@ -56,6 +56,9 @@ def is_forbidden(call: Call) -> bool:
     named = call.named
     if named.get("include_last_offset"):  # with indices past the last bag, the gradient reads out of bounds
         return bool(named["offsets"].flatten()[-1:].tolist() != [named["indices"].numel()])
+    if call.schema.name.startswith("index_") and "index" in named and not named["self"].numel():
+        length = named["self"].shape[named["dim"] % named["self"].dim()]  # the CPU returns before it checks
+        return bool((named["index"] >= length).any())
     if "scaled_dot_product" not in call.schema.name:
         return False
     is_masked_twice = named.get("is_causal") and named.get("attn_mask") is not None

@@ -15,7 +15,7 @@ from ..compare.call import Call
 from ..compare.finding import describe_error, raised
 from ..compare.traits import STRIDES_MATTER
 from ..context import Context
-from ..devices import synchronize
+from ..devices import check_addition, synchronize
 from ..protocol import axes
 from ..protocol.axes import Case, Change
 from ..protocol.events import FindingData
@@ -75,6 +75,15 @@ def _leave_garbage(device: str) -> None:
         torch.full((_GARBAGE_ELEMENTS,), 1e4).to(device)
 
 
+def _still_works(device: str) -> bool:
+    """After an error of its own, a device may refuse all work, and the next cases would be blamed."""
+    try:
+        check_addition(device)
+    except Exception:
+        return False
+    return True
+
+
 def _run_to_its_end(valid: ValidCase, device: str) -> None:
     valid.on(device)()
     synchronize(device)
@@ -101,7 +110,7 @@ class _CaseWatcher(Watcher):
     def __init__(self, context: Context, maker: CaseMaker, worklist: Worklist) -> None:
         super().__init__(context)
         self._maker, self._worklist, self._mode = maker, worklist, Mode(self)
-        self._op, self._must_refuse, self._column = "", False, ""
+        self._op, self._must_refuse, self._has_raised, self._column = "", False, False, ""
         self._result: AboutItem | None = None
 
     def try_all(self, cases: list[Case]) -> None:
@@ -113,10 +122,13 @@ class _CaseWatcher(Watcher):
                     channel.send(result)
                 if result and text:
                     channel.send(CaseWrote(result.index, self._op, text))
+                if self._has_raised and not _still_works(self._context.device):
+                    self._worklist.must_stop = True
 
     def _try(self, case: Case) -> AboutItem | None:
         """None for a case that is refused on the CPU too. No other exception goes untold."""
         index, began = self._worklist.index, time.process_time()
+        self._has_raised = False
         self._worklist.doing("reference")
         try:
             valid = self._maker.valid_case(case)
@@ -136,6 +148,7 @@ class _CaseWatcher(Watcher):
         except _Decided:
             pass
         except Exception as error:
+            self._has_raised = True
             if valid.must_refuse:
                 return None
             return CaseNotRun(index, False, *describe_error(error))
@@ -151,7 +164,7 @@ class _CaseWatcher(Watcher):
             thorough=self._column in _DRAWN_OFTEN,
             doing=lambda phase: self._worklist.doing(phase, self._op),
         )
-        self._worklist.must_stop = ran.late  # after an error of its own, a device may refuse all work
+        self._has_raised, self._worklist.must_stop = ran.error is not None, ran.late
         if self._must_refuse and ran.error is not None:
             self._decide(None)
         if judged.finding is not None:

@@ -54,7 +54,9 @@ def changes(call: Call) -> Iterator[Change]:
         if name == "output_size" and has_scales(call):
             continue
         given = call.named[name]
-        others = [*_others(call, name, kind, given), *[None] * kind.startswith("Optional")]
+        # Python's functions turn `dtype=None` into the schema's default.
+        may_be_none = kind.startswith("Optional") and (name != "dtype" or argument.default_value is None)
+        others = [*_others(call, name, kind, given), *[None] * may_be_none]
         if isinstance(given, torch.Tensor):
             own = ""
         elif any(isinstance(each, torch.Tensor) for each in (given if isinstance(given, list) else [])):

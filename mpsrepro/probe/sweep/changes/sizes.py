@@ -206,7 +206,7 @@ def _lengths(call: Call) -> dict[Place, int]:
         if isinstance(value, torch.Tensor):
             free = value.shape[:2] if has_scales(call) else value.shape
             found.update(((name, leaf, dim), length) for dim, length in enumerate(free))
-        elif name in _LENGTHS and type(value) is int and value > 0:
+        elif name in _LENGTHS and type(value) is int and value > 0 and not call.schema.is_pointwise:
             found[name, leaf, -1] = value
     return found
 
