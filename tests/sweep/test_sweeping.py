@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from mpsrepro.common.errors import Interrupted
-from mpsrepro.data.outcome import Op
+from mpsrepro.data.outcome import Finding, Op
 from mpsrepro.probe.protocol.axes import ARGUMENT, GIANT_SIZE, LARGE_SIZE, LAST_OUTPUT, SIZE, VALUES, Change
 from mpsrepro.probe.protocol.op_names import parse_op
 from mpsrepro.probe.protocol.tasks import (
@@ -39,6 +39,8 @@ DTYPES = ("float32", "float16", "int32")
 ASSERTION = "MPSGraphExecutable.mm:1377: failed assertion `Incompatible element type for parameter'\n"
 DROPPED = "Error: command buffer exited with error status.\n\tInternal Error (0000000e)\n"
 REFUSAL = "MPS does not support this op with int32 input"
+BAD_LAUNCH = "CUDA error: invalid argument"
+WRONG_SHAPE = Finding(kind="shape", summary="gives another shape", op=Op(name="aten.exp.default"), call="")
 
 
 KEEPDIM, LAST_DIM = Change(ARGUMENT, "keepdim", "true"), Change(ARGUMENT, "dim", "-1")
@@ -66,6 +68,8 @@ EVENTS = {
     "is wrong": lambda n, op: [CaseFailed(n, op, "values")],
     "is wrong only here": lambda n, op: [CaseFailed(n, op, "values")],
     "is wrong after others": lambda n, op: [CaseFailed(n, op, "values")],
+    "gives another shape": lambda n, op: [CaseFailed(n, op, "shape")],
+    "meets a CUDA error": lambda n, op: [CaseFailed(n, op, "raises", "RuntimeError", BAD_LAUNCH)],
     "raises": lambda n, op: [CaseFailed(n, op, "raises", "RuntimeError", "no graph")],
     "refuses": lambda n, op: [CaseFailed(n, op, "raises", "RuntimeError", REFUSAL)],
     "has no engine": lambda n, op: [CaseFailed(n, op, "raises", "RuntimeError", "unable to find an engine")],
@@ -80,6 +84,12 @@ WHEN_WATCHED = {
     "hangs": {"verdict": "timeout", "family": "timeout", "signature": "timeout"},
     "is wrong": {"verdict": "mismatch", "family": "op-values", "message": "is wrong"},
     "raises": {"verdict": "error", "signature": describe_exception("RuntimeError", "no graph").signature},
+    "gives another shape": {"verdict": "error", "findings": (WRONG_SHAPE,)},
+    "meets a CUDA error": {
+        "verdict": "error",
+        "family": "cuda-error",
+        "signature": describe_exception("RuntimeError", BAD_LAUNCH).signature,
+    },
     "refuses": {"verdict": "error", "signature": describe_exception("RuntimeError", REFUSAL).signature},
     "drops its work": {"verdict": "error", "signature": recognise(DROPPED).signature},
 }
@@ -189,6 +199,18 @@ def test_ops_are_grouped_by_their_message_or_else_by_their_condition():
     assert bugs["log", "neg"].summary == "is wrong; fails only with stepped"
     failing = [row for row in bugs["log", "neg"].grid if row.fails]
     assert {(row.fails, "contiguous" in row.passes) for row in failing} == {(("stepped",), True)}
+
+
+def test_cudas_errors_tell_no_cause_from_another():
+    device = Device(
+        cos=when("meets a CUDA error", layout="empty"), exp=when("meets a CUDA error", layout="wide")
+    )
+    assert sorted(bug.ops for bug in swept(device).bugs) == [("cos",), ("exp",)]
+
+
+def test_a_gradient_of_the_wrong_shape_is_confirmed_though_autograd_then_raises():
+    (bug,) = swept(Device(exp=when("gives another shape", form="backward"))).bugs
+    assert bug.outcome.verdict == "mismatch"
 
 
 def test_a_summary_does_not_clear_what_was_never_tried_in_the_failing_layout():

@@ -82,6 +82,22 @@ def test_a_failure_gets_only_an_op_that_accounts_for_it(failure, events, expecte
     assert (result.signature, result.found_by_watching) == (failure.signature, False)
 
 
+@pytest.mark.parametrize(
+    ("kind", "message", "op"),
+    [
+        ("shape", "RuntimeError: The size of tensor a (3) must match the size of tensor b (2)", "sin"),
+        ("dtype", "RuntimeError: expected scalar type Long but found Float", "sin"),
+        ("dtype", "RuntimeError: The size of tensor a (3) must match the size of tensor b (2)", "cos"),
+        ("shape", "TypeError: cos() takes no arguments", "cos"),
+    ],
+)
+def test_a_result_of_the_wrong_form_accounts_for_a_later_error_about_that(kind, message, op):
+    exception, _, text = message.partition(": ")
+    failure = outcome("error", message=message, signature=describe_exception(exception, text).signature)
+    result = merged(failure, failure, found("sin", 3, kind), OpRaised(site("cos", 4), exception, text))
+    assert result.op.parsed.base == op
+
+
 def test_a_failure_stands_though_the_watched_run_passes():
     assert blame(merged(CRASH, PASS, IN_COS)) == ("crash", None, 4)
 

@@ -36,6 +36,7 @@ _DRAWS = re.compile(
     r"\._?(?:rand|normal|uniform|bernoulli|multinomial|poisson|binomial|exponential|geometric|cauchy"
     r"|log_normal|standard_gamma|sample_|rrelu|\w*dropout)"
 )
+_ERRORS_OF_FORM = {"shape": r"\b(shape|size|dim|unpack)", "dtype": r"\b(d|scalar ?)?types?\b"}
 _LONG_IN_ONE_OP = 10.0
 _MOST_EXCUSES = 3
 _LONGEST_QUOTE = 200
@@ -220,6 +221,9 @@ def _explained(outcome: Outcome, watched: Outcome, log: WatchLog) -> Outcome:
     for site, finding in log.found:
         if finding.kind not in WRONG_RESULTS and _is_cause(finding, outcome, watched):
             return blamed(_in_the_light_of(finding, outcome), site, finding, log)
+    for site, finding in log.found:
+        if outcome.verdict == "error" and _follows_from_its_form(finding, outcome):
+            return blamed(outcome, site, finding, log)
     for wrote in log.wrote:
         if (said := recognise(wrote.text)) and said.signature == outcome.signature:
             return blame(wrote.site, "late-error", "made the device fail")
@@ -227,6 +231,12 @@ def _explained(outcome: Outcome, watched: Outcome, log: WatchLog) -> Outcome:
         if describe_exception(raised.exception, raised.error).signature == outcome.signature:
             return blame(raised.site, "ended", "raised the error")
     return outcome
+
+
+def _follows_from_its_form(finding: Finding, error: Outcome) -> bool:
+    """A result of the wrong shape or dtype makes autograd raise, or a later op that is sound."""
+    words = _ERRORS_OF_FORM.get(finding.kind)
+    return bool(words and re.search(words, error.first_line, re.IGNORECASE))
 
 
 def _in_the_light_of(finding: Finding, outcome: Outcome) -> Outcome:
