@@ -5,7 +5,10 @@ import pytest
 import torch
 
 from mpsrepro.probe.compare.call import Call
+from mpsrepro.probe.compare.dropout import wrong_share
+from mpsrepro.probe.compare.public import KEPT
 from mpsrepro.probe.compare.reference import results_of
+from mpsrepro.probe.compare.refusals import is_misuse
 from mpsrepro.probe.compare.results import Comparison, NotCompared
 from mpsrepro.probe.compare.tolerance import Override
 from mpsrepro.probe.watch.compiled import _precision
@@ -14,9 +17,9 @@ aten, tensor = torch.ops.aten, torch.tensor
 NONE, MEAN, SUM = range(3)
 
 
-def judged(op, args, *got, **kwargs):
+def judged(op, args, *got, on="mps", **kwargs):
     call = Call(op, args, kwargs)
-    call.device = torch.device("mps")
+    call.device = torch.device(on)
     return Comparison(call, Call(op, args, kwargs), results_of(call, got), Override()).judge()
 
 
@@ -272,11 +275,15 @@ def test_infinity_may_be_moved_into_integers_as_any_of_them():
     [
         (-3, torch.uint8, [1, 255, 255], False),
         (997, torch.int32, [1, 2**31 - 1, 2**31 - 1], False),
-        (997, torch.int32, [0, 2**31 - 1, 2**31 - 1], True),
+        (997, torch.int32, [5, 2**31 - 1, 2**31 - 1], True),
         (2, torch.uint8, [1, 255, 255], True),
+        (2, torch.int64, [1, 9, 100], False),
+        (2, torch.int64, [1, 8, 100], True),
+        (53, torch.bfloat16, [1, 4.2e26, torch.inf], False),
+        (53, torch.float32, [1, 4.2e26, torch.inf], True),
     ],
 )
-def test_logspace_is_undefined_beyond_its_integer_type(end, dtype, got, is_wrong):
+def test_logspace_may_round_its_exponents_and_cast_its_powers(end, dtype, got, is_wrong):
     judgement = judged(aten.logspace.default, [0, end, 3], tensor(got, dtype=dtype), dtype=dtype)
     assert bool(judgement.finding) == is_wrong
 
@@ -284,7 +291,7 @@ def test_logspace_is_undefined_beyond_its_integer_type(end, dtype, got, is_wrong
 def test_the_mode_of_a_row_with_nan_may_be_any_of_its_values():
     x = tensor([[2.0, torch.nan, 1.0], [2.0, 2.0, 1.0]])
     for first in range(3):
-        assert judged(aten.mode.default, [x], x[[0, 1], [first, 1]], tensor([first, 1])).finding is None
+        assert judged(aten.mode.default, [x], x[[0, 1], [first, 1]], tensor([0, 1])).finding is None
     assert judged(aten.mode.default, [x], x[:, 2], tensor([2, 2])).finding
 
 
@@ -295,3 +302,62 @@ def test_draws_among_subnormal_numbers_may_round_either_way():
 
     assert drawn(1e-7).finding is None
     assert drawn(1e-2).finding["kind"] == "distribution"
+
+
+def test_a_floored_quotient_may_step_when_its_divisor_alone_is_rounded():
+    args = [torch.full([64], -198.625).half(), tensor(3.61161)]
+    assert judged(aten.floor_divide.default, args, torch.full([64], -56.0).half()).finding is None
+    assert judged(aten.floor_divide.default, args, torch.full([64], -59.0).half()).finding
+
+
+def test_an_eps_may_be_rounded_to_half_precision_but_not_lost():
+    args = [tensor([1000.0]).half(), 1e-7]
+    assert judged(aten.logit.default, args, tensor([15.945]).half()).finding is None
+    assert judged(aten.logit.default, args, tensor([7.6]).half()).finding
+
+
+def test_rounding_to_decimals_may_overflow_as_its_documentation_says():
+    x = tensor([511.75, 2.0]).half()
+    assert judged(aten.round.decimals, [x], tensor([torch.inf, 2]).half(), decimals=3).finding is None
+    assert judged(aten.round.decimals, [x], tensor([512, torch.inf]).half(), decimals=3).finding
+
+
+def test_the_mean_over_an_ignored_target_may_be_zero_only_without_a_batch():
+    def finding(scores, target):
+        return judged(aten.nll_loss_forward.default, [scores, target, None, MEAN, 0], *torch.zeros(2)).finding
+
+    assert finding(-torch.ones(3), tensor(0)) is None
+    assert finding(-torch.ones(1, 3), tensor([0]))
+
+
+def test_a_total_weight_may_round_after_each_sample():
+    args = [torch.zeros(64, 1, 13, 7).half(), torch.zeros(64, 13, 7).long(), None, MEAN, -100]
+    op, loss = aten.nll_loss2d_forward.default, tensor(0.0).half()
+    assert judged(op, args, loss, tensor(5864.0).half()).finding is None
+    assert judged(op, args, loss, tensor(5000.0).half()).finding
+
+
+def test_only_cudnn_may_add_up_a_weights_gradient_in_half_precision():
+    ones, op = torch.ones(50, 1, 25).half(), aten.convolution_backward.default
+    args = [ones, ones, ones[:1, :, :1], None, [1], [0], [1], False, [0], 1, [False, True, False]]
+    got = None, tensor([[[1260.0]]]).half(), None
+    assert judged(op, args, *got, on="cuda").finding is None
+    assert judged(op, args, *got).finding
+
+
+def test_weights_of_nan_do_not_tell_how_many_were_dropped():
+    def share(key):
+        args = [torch.ones(1, 1, 256, 2), key, key, None, False, 0.5]
+        kept = {KEPT: torch.ones(1, 1, 256, 2, dtype=torch.bool)}
+        return wrong_share(Call(aten._scaled_dot_product_efficient_attention.default, args, kept))
+
+    assert share(-INFINITE[None, None]) is None
+    assert "drops 0%" in share(torch.ones(1, 1, 2, 2))["summary"]
+
+
+@pytest.mark.parametrize("inner", [0, 2])
+def test_a_cast_that_the_cpu_refuses_only_for_empty_operands_is_no_misuse(inner):
+    ones = torch.ones(2, 2, dtype=torch.int64)
+    call = Call(aten.addmm_.default, [ones, ones[:, :inner], ones[:inner]], {}).as_if_on(torch.device("cuda"))
+    error = RuntimeError("result type Float can't be cast to the desired output type Long")
+    assert is_misuse(call, error) == bool(inner)

@@ -49,6 +49,8 @@ def is_made(call, form, layout="contiguous", part="all"):
         (bags(0, 2, 3), [BACKWARD], False),
         (bags(0, 2, 4), [BACKWARD, "expanded", "first"], True),
         (bags(0, 2, 4), [BACKWARD, "expanded", "others"], False),
+        (Call(aten.topk.default, [ROW, 0], {}), [FUNCTION], True),
+        (Call(aten.topk.default, [ROW[0], 0], {}), [FUNCTION], False),
         (added_to_empty(3), [FUNCTION], True),
         (added_to_empty(0), [FUNCTION], False),
         (Call(aten.addbmm.default, [torch.ones(3, 3), X, X.mT], {}), [IN_PLACE], True),

@@ -39,8 +39,10 @@ def adds_in_any_order(call: Call) -> bool:
     return bool(asked or name in _INDEXED_SUMS or _SCATTERED_GRADIENTS.search(name))
 
 
-def gathered_error(host: Call, exact: torch.Tensor, eps: float) -> torch.Tensor | None:
-    """The bound for each element of the first result, whose float64 value is `exact`. None for other ops."""
+def gathered_error(host: Call, exact: torch.Tensor, eps: float, index: int = 0) -> torch.Tensor | None:
+    """The bound for each element of one result, whose float64 value is `exact`. None for other ops."""
+    if index and host.schema.name != "nll_loss2d_forward":  # that adds up its weights as it does its losses
+        return None
     size = exact.abs().nan_to_num(nan=0.0, posinf=0.0)
     if host.schema.name in _SCANS and exact.dim():
         return eps / 2 * _partial_results(host, size)
@@ -48,14 +50,14 @@ def gathered_error(host: Call, exact: torch.Tensor, eps: float) -> torch.Tensor 
         return eps * host.tensors[0].double().abs().nan_to_num(nan=0.0, posinf=0.0)
     if not adds_in_any_order(host):
         return None
-    magnitudes = sum_of_magnitudes(host).nan_to_num(nan=0.0, posinf=0.0)
+    magnitudes = sum_of_magnitudes(host, index).nan_to_num(nan=0.0, posinf=0.0)
     # No partial sum exceeds that of all the terms of one sign.
     return eps / 2 * (_terms(host, exact) - 1).clamp(min=0) * (magnitudes + size) / 2
 
 
-def sum_of_magnitudes(host: Call) -> torch.Tensor:
-    """For an op that adds up terms: its first result if none of them had a sign."""
-    return reference.in_float64(host.map(_without_sign))[0].abs()
+def sum_of_magnitudes(host: Call, index: int = 0) -> torch.Tensor:
+    """For an op that adds up terms: one of its results, if none of them had a sign."""
+    return reference.in_float64(host.map(_without_sign))[index].abs()
 
 
 def is_product_of_elements(call: Call) -> bool:

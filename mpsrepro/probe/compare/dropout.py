@@ -18,6 +18,7 @@ from ..protocol.events import FindingData
 from .call import Call
 from .finding import finding
 from .public import KEPT, attention_weights, has_dropout, is_attention
+from .tolerance import all_finite
 
 _MOST_RUNS = 128
 _MOST_WEIGHTS = 1 << 30
@@ -76,8 +77,8 @@ class Dropped:
 def wrong_share(host: Call) -> FindingData | None:
     """With the device's own choice as the reference, dropping nothing at all would pass."""
     named = host.named
-    if KEPT not in named:
-        return None
+    if KEPT not in named or not (all_finite(named["query"]) and all_finite(named["key"])):
+        return None  # a weight of NaN does not show whether it was dropped
     kept = named[KEPT][attention_weights(named, named["query"].float(), named["key"].float()) > _LEAST_WEIGHT]
     if not kept.numel():
         return None

@@ -13,7 +13,7 @@ from .call import CPU, Call
 from .memory import SMALL_BYTES, dense, weight
 from .public import DROPOUT_RATES, KEPT, public_reference
 from .scratch import compared_results
-from .tolerance import is_inexact, widen
+from .tolerance import HALF_EPS, is_inexact, widen
 from .traits import STRIDES_MATTER
 
 _UNUSUAL_SEEDS = itertools.count(0x6A09E667)
@@ -80,20 +80,28 @@ def in_float64(host: Call) -> list[Any]:
 
 def nudged_in_float64(host: Call, eps: float) -> Iterator[list[Any]]:
     """The float64 results for inputs that are each a rounding off: at random, and then the other way."""
-    for seed, direction in ((0, 1), (0, -1), (1, 1)):
-        generator = torch.Generator().manual_seed(seed)
-
-        def copy(
-            tensor: torch.Tensor, written: bool, step: float = direction * eps, drawn: Any = generator
-        ) -> Any:
-            wide = _wide_copy(tensor, written)
-            if tensor is host.named.get("grid"):  # kernels add 1 to a coordinate, and round that
-                return wide + nudge(wide.abs() + 1, step, drawn) - (wide.abs() + 1)
-            return nudge(wide, step, drawn)
-
+    # A quotient stays as it is where both operands move alike, so the first is also moved against the others.
+    is_binary = host.schema.is_pointwise and sum(map(torch.is_tensor, host.read)) > 1
+    further = [(0, 1, -1), (0, -1, 1)] if is_binary else [(1, 1, 1)]
+    for seed, first, others in [(0, 1, 1), (0, -1, -1), *further]:
         # A nudge can take an input out of the op's domain.
         with contextlib.suppress(RuntimeError, ValueError):
-            yield _results(host, copy, wide=True)
+            yield _nudged(host, first * eps, others * eps, torch.Generator().manual_seed(seed))
+    # The usual values of the argument `eps` are subnormal in float16, so rounding moves them far.
+    if isinstance(host.named.get("eps"), float) and eps >= HALF_EPS:
+        rounded = float(torch.tensor(host.named["eps"], dtype=host.tensors[0].dtype, device="cpu"))
+        if rounded:
+            yield in_float64(host.map(lambda name, value: rounded if name == "eps" else value))
+
+
+def _nudged(host: Call, first: float, others: float, generator: torch.Generator) -> list[Any]:
+    def copy(tensor: torch.Tensor, written: bool) -> torch.Tensor:
+        wide, step = _wide_copy(tensor, written), first if tensor is host.tensors[0] else others
+        if tensor is host.named.get("grid"):  # kernels add 1 to a coordinate, and round that
+            return wide + nudge(wide.abs() + 1, step, generator) - (wide.abs() + 1)
+        return nudge(wide, step, generator)
+
+    return _results(host, copy, wide=True)
 
 
 def nudge(tensor: torch.Tensor, step: float, generator: torch.Generator) -> torch.Tensor:

@@ -6,7 +6,7 @@ import re
 
 import torch
 
-from ..calls import storage_key
+from ..calls import storage_key, tensors_in
 from ..protocol.errors import classify_error
 from ..protocol.events import FindingData
 from . import reference, traits
@@ -55,7 +55,8 @@ def is_misuse(call: Call, error: Exception | None) -> bool:
         return False
     kind, text = describe_error(error)
     if _ALWAYS_MISUSE.search(text):
-        return True
+        # The CPU's short cut for an empty operand may make a cast that its kernel does not.
+        return all(map(torch.numel, tensors_in(call.read)))
     if traits.is_solver(call) and _ABOUT_THE_NUMBERS.search(text):
         return False
     is_about_the_call = kind == "IndexError" or not _OPEN_TO_A_DEVICE.search(text)

@@ -218,9 +218,9 @@ class Comparison:
         runs = self._nudged(precision.eps) if is_inexact(got) else []
         nudged = [run[index] for run in runs if run[index].shape == got.shape]
         bad = bad & beyond_float64(got, expected, exact, nudged, precision)
-        if not bad.any() or index or not is_inexact(got) or self.call.device.type == "cpu":
+        if not bad.any() or not is_inexact(got) or self.call.device.type == "cpu":
             return bad
-        gathered = gathered_error(self.host, exact, torch.finfo(got.dtype).eps)
+        gathered = gathered_error(self.host, exact, torch.finfo(got.dtype).eps, index)
         if gathered is None:
             return bad
         still, dtype = (

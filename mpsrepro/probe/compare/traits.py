@@ -58,7 +58,9 @@ _PRODUCT = re.compile(r"(^|_)(b?add)?b?m[mv]($|_)|dot|linear($|_backward)|attent
 _SOLVER = re.compile(r"linalg|cholesky|solve|geqrf|ormqr|_fft_")
 
 # Kernels differ in whether they skip a term of weight zero, and in how they form a mean square.
-_MIXES_OTHERWISE = re.compile(r"norm_backward|rms_norm|_polynomial_|pdist|upsample_\w*(linear|cubic)")
+_MIXES_OTHERWISE = re.compile(
+    r"norm_backward|rms_norm|_polynomial_|pdist|embedding_bag|upsample_\w*(linear|cubic)"
+)
 
 _FLOAT64_EPS, _FLOAT64_ROUNDINGS = 2.0**-52, 1 << 16
 """No wider type can measure the CPU's own error. This is still far below one rounding of float32."""
@@ -113,7 +115,9 @@ def precision_of(call: Call, result: torch.Tensor, in_tf32: bool) -> Precision:
     if in_tf32 and result.dtype in (torch.float32, torch.complex64):
         eps = max(eps, HALF_EPS)
     if eps >= HALF_EPS:
-        return Precision(eps, 2, elementwise)
+        # cuDNN adds up the parts of a weight's gradient in half precision.
+        is_in_parts = name == "convolution_backward" and call.device.type == "cuda"
+        return Precision(eps, 8 if is_in_parts else 2, elementwise)
     if elementwise:
         return Precision(eps, 32, True)
     if eps == _FLOAT64_EPS:

@@ -88,8 +88,8 @@ def _tied_modes(call: Call, got: Results, expected: Results) -> Excuses:
     shape[dim] = 1
     ours, theirs = ((source == side[0].reshape(shape)).sum(dim) for side in (got, expected))
     # It is not said whether one NaN counts as the same value as another.
-    is_tied = (ours == theirs) | source.isnan().any(dim)
-    return [is_tied.view(got[0].shape), _tied_indices(call, got, expected)[1]]
+    has_nan = source.isnan().any(dim).view(got[0].shape)
+    return [(ours == theirs).view(got[0].shape) | has_nan, has_nan | _tied_indices(call, got, expected)[1]]
 
 
 def _tied_position(call: Call, got: Results, expected: Results) -> Excuses:
@@ -135,13 +135,35 @@ def _cast_on_the_way(call: Call, got: Results, expected: Results) -> Excuses:
     return [any(_out_of_range(source, got[0]).any() for source in sources)]
 
 
-def _cast_of_powers(call: Call, got: Results, expected: Results) -> Excuses:
-    """`logspace` casts both its exponents and its powers."""
-    if is_inexact(got[0]):
-        return []
+def _rounded_exponents(call: Call, got: Results, expected: Results) -> Excuses:
+    """`logspace` steps its exponents in the result's type, or else in float32, and casts its powers."""
+    result, base = got[0], call.named["base"]
+    if result.is_complex() or base <= 0:  # a negative base has a power only where its exponent is whole
+        return [base < 0]
     ends = (float(call.named["start"]), float(call.named["end"]))
-    exponents = torch.linspace(*ends, got[0].numel(), dtype=torch.float64, device="cpu").view(got[0].shape)
-    return [_out_of_range(call.named["base"] ** exponents, got[0]) | _out_of_range(exponents, got[0]).any()]
+    exponents = torch.linspace(*ends, result.numel(), dtype=torch.float64, device="cpu").view(result.shape)
+    eps = torch.finfo(result.dtype if is_inexact(result) else torch.float32).eps
+    error = 2 * eps * max(map(abs, ends))
+    powers = torch.stack([base ** (exponents - error), base ** (exponents + error)])
+    least, most = powers.amin(0) * (1 - 2 * eps), powers.amax(0) * (1 + 2 * eps)
+    is_near = (result >= least.to(result.dtype)) & (result <= most.to(result.dtype))
+    return [is_near | _out_of_range(most, result) | _out_of_range(exponents, result).any()]
+
+
+def _overflow_of_decimals(call: Call, got: Results, expected: Results) -> Excuses:
+    """The documentation of `round` says that scaling by the decimals may overflow."""
+    if not is_inexact(got[0]):
+        return []
+    scale = 10.0 ** abs(call.named.get("decimals", 0))
+    scaled = widen(call.named["self"]).abs().clamp(min=1) * scale
+    return [(scale > 1) & (scaled > torch.finfo(got[0].dtype).max) & ~got[0].isfinite()]
+
+
+def _mean_of_nothing(call: Call, got: Results, expected: Results) -> Excuses:
+    """For one sample without a batch, CUDA gives 0 on purpose where the CPU gives NaN."""
+    named = call.named
+    is_ignored = named["self"].dim() == 1 and bool((named["target"] == named["ignore_index"]).all())
+    return [(got[0] == 0) & is_ignored]
 
 
 def _undefined_shift(call: Call, got: Results, expected: Results) -> Excuses:
@@ -253,7 +275,9 @@ _RULES: dict[str, tuple[Rule, str]] = {
         ("max_pool2d_with_indices max_pool3d_with_indices", _tied_in_window, _TIES),
         ("adaptive_max_pool2d adaptive_max_pool3d", _tied_in_window, _TIES),
         ("_to_copy copy", _undefined_cast, _CASTS),
-        ("logspace", _cast_of_powers, _CASTS),
+        ("logspace", _rounded_exponents, "it may round its exponents, and cast powers that do not fit"),
+        ("round", _overflow_of_decimals, "rounding to decimals may overflow"),
+        ("nll_loss_forward", _mean_of_nothing, "the mean over one ignored target may be 0 or NaN"),
         (
             "bitwise_left_shift bitwise_right_shift __lshift__ __rshift__ __ilshift__ __irshift__",
             _undefined_shift,

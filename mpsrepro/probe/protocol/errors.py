@@ -83,7 +83,7 @@ _REFUSAL_BY_A_BACKEND = _any_of(
     r"\bunavailable\b|n't available\b|\brestricted to\b|\bdisabled (?:on|for)\b",
     r"\b(?:MPS|Metal)(?: backend| device)? (?:lacks|has no|needs)\b|\bno MPS (?:kernel|implementation)",
     r"\bMPS\b.*\bat most\b|\bon MPS expects\b|\b(?:requires|needs) macOS\b",
-    r"\bincompatible with (?:the )?MPS\b|\bexpected \d+ to \d+ dimensions",
+    r"\bincompatible with (?:the )?MPS\b|\bexpected \d+ to \d+ dimensions|\bcannot be \d",
 )
 # A backend's checks of its own state say "must" and "should" too, but of things that no caller gives it.
 _STATE_OF_A_BACKEND = _any_of(

@@ -59,6 +59,8 @@ def is_forbidden(call: Call) -> bool:
     if call.schema.name.startswith("index_") and "index" in named and not named["self"].numel():
         length = named["self"].shape[named["dim"] % named["self"].dim()]  # the CPU returns before it checks
         return bool((named["index"] >= length).any())
+    if call.schema.name == "topk":  # a result of no dimensions cannot be empty
+        return not (named["k"] or named["self"].dim())
     if "scaled_dot_product" not in call.schema.name:
         return False
     is_masked_twice = named.get("is_causal") and named.get("attn_mask") is not None
