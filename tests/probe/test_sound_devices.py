@@ -288,11 +288,32 @@ def test_logspace_may_round_its_exponents_and_cast_its_powers(end, dtype, got, i
     assert bool(judgement.finding) == is_wrong
 
 
-def test_the_mode_of_a_row_with_nan_may_be_any_of_its_values():
-    x = tensor([[2.0, torch.nan, 1.0], [2.0, 2.0, 1.0]])
-    for first in range(3):
-        assert judged(aten.mode.default, [x], x[[0, 1], [first, 1]], tensor([0, 1])).finding is None
-    assert judged(aten.mode.default, [x], x[:, 2], tensor([2, 2])).finding
+@pytest.mark.parametrize("op", [aten.mode.default, aten._unique2.default])
+def test_nan_may_count_as_one_value_or_as_many_but_infinity_is_a_value(op):
+    def judged_beside(value):
+        x = tensor([2.0, value, 1.0, 1.0])
+        values, *others = op(x)
+        return judged(op, [x], values + 1, *others)
+
+    with pytest.raises(NotCompared, match="NaN"):
+        judged_beside(torch.nan)
+    assert judged_beside(torch.inf).finding
+
+
+def test_a_scaled_product_may_overflow_before_it_is_scaled():
+    def scaled(factor):
+        args = [tensor([1.0]), tensor([3e38]), tensor([factor])]
+        return judged(aten.addcmul.default, args, tensor([torch.inf]), value=0.25)
+
+    with pytest.raises(NotCompared, match="overflows"):
+        scaled(2.0)
+    assert scaled(1.0).finding
+
+
+def test_the_root_of_minus_infinity_may_be_a_power_or_nan():
+    args = [tensor([-torch.inf, -4.0]), 0.5]
+    assert judged(aten.pow.Tensor_Scalar, args, tensor([torch.inf, torch.nan])).finding is None
+    assert judged(aten.pow.Tensor_Scalar, args, tensor([torch.inf, 2.0])).finding
 
 
 def test_draws_among_subnormal_numbers_may_round_either_way():

@@ -64,12 +64,15 @@ def is_product_of_elements(call: Call) -> bool:
     return call.schema.name in ("prod", "cumprod")
 
 
-def largest_on_the_way(host: Call) -> torch.Tensor:
+def largest_on_the_way(host: Call) -> torch.Tensor | None:
     """For a sum or a product: how large a partial result of each element can be, in any order."""
-    if not is_product_of_elements(host):
-        return sum_of_magnitudes(host)
-    factors = host.named["self"]
-    return sum_of_magnitudes(host.map(lambda _, it: widen(it).abs().clamp(min=1) if it is factors else it))
+    if is_product_of_elements(host):
+        host = host.map(lambda name, it: widen(it).abs().clamp(min=1) if name == "self" else it)
+    elif host.schema.name in ("addcmul", "addcdiv"):
+        host = host.map(lambda name, it: max(abs(it), 1) if name == "value" else it)
+    elif not is_sum(host):
+        return None
+    return sum_of_magnitudes(host)
 
 
 def times_written(host: Call, shape: torch.Size) -> torch.Tensor:

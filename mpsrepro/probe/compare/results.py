@@ -10,7 +10,7 @@ import torch
 from ..calls import constant_name
 from ..protocol.events import FindingData
 from . import reference, traits
-from .accumulation import gathered_error, is_product_of_elements, is_sum, largest_on_the_way
+from .accumulation import gathered_error, is_product_of_elements, largest_on_the_way
 from .call import Call
 from .dropout import wrong_share
 from .finding import finding, wrong_values
@@ -18,7 +18,7 @@ from .random_ops import judge_random
 from .small_values import wrong_small_elements
 from .subnormals import flushed, is_subnormal
 from .tolerance import Override, Precision, all_finite, beyond_float64, beyond_rounding, is_inexact
-from .unspecified import OPEN_FORMULA, excuses, left_to_the_formula, what_is_undefined
+from .unspecified import OPEN_FORMULA, excuses, groups_nan, left_to_the_formula, what_is_undefined
 
 _FLUSHES = "the device takes subnormal inputs for zero"
 
@@ -87,6 +87,8 @@ class Comparison:
         ]
         if not pairs:
             raise NotCompared("gives nothing to compare")
+        if groups_nan(self.host):
+            raise NotCompared("was given NaN, which may count as one value or as many")
         if share := wrong_share(self.host):
             return self._judgement(self._labelled(share, 0))
         for check in (self._check_form, self._check_values):
@@ -239,18 +241,18 @@ class Comparison:
 
     def _overflows_midway(self, index: int, got: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
         """Where a sound kernel may overflow. For a sum in float16, only the CPU's own overflow shows that."""
-        is_product = is_product_of_elements(self.host)
-        is_half = got.dtype == torch.float16 and not is_product
-        is_bounded = is_inexact(got) and (is_product or is_sum(self.host))
-        may = not self._precision(got).elementwise if is_half else is_bounded
-        exact = self._exact[index] if may else None
+        nowhere = torch.zeros_like(got, dtype=torch.bool)
+        exact = self._exact[index] if is_inexact(got) and self._precision(got).roundings else None
         if exact is None or exact.shape != got.shape:
-            return torch.zeros_like(got, dtype=torch.bool)
-        if not is_half:
-            is_vast = largest_on_the_way(self.host) > torch.finfo(got.dtype).max
-            return is_vast & ~(got.isfinite() & expected.isfinite()) & self._inputs_are_finite()
-        fits = exact.to(got.dtype).isfinite()
-        return ~expected.isfinite() & exact.isfinite() & (fits | got.isnan())
+            return nowhere
+        if got.dtype == torch.float16 and not is_product_of_elements(self.host):
+            fits = exact.to(got.dtype).isfinite()
+            on_cpu = ~expected.isfinite() & exact.isfinite() & (fits | got.isnan())
+            return nowhere if self._precision(got).elementwise else on_cpu
+        largest = largest_on_the_way(self.host) if self._inputs_are_finite() else None
+        if largest is None:
+            return nowhere
+        return (largest > torch.finfo(got.dtype).max) & ~(got.isfinite() & expected.isfinite())
 
     @functools.cached_property
     def _flushed(self) -> Comparison | None:

@@ -22,7 +22,7 @@ Rule = Callable[[Call, Results, Results], Excuses]
 
 OPEN_FORMULA = "what NaN or infinity in its inputs gives depends on how its formula is written"
 _HAS_SEVERAL_FORMULAS = re.compile(
-    r"backward|_fused_|lerp|addc|addr|upsample|loss|(?:layer|group|batch|re)_?norm|^var|^std|prod"
+    r"backward|_fused_|lerp|addc|addr|upsample|loss|(?:layer|group|batch|re)_?norm|^var|^std|prod|pow"
 )
 
 
@@ -38,6 +38,11 @@ def what_is_undefined(call: Call) -> str:
 
 def _rule_for(call: Call) -> tuple[Rule, str]:
     return _RULES.get(call.schema.name, (_cast_on_the_way, _CASTS))
+
+
+def groups_nan(call: Call) -> bool:
+    """Whether the op must tell if one NaN equals another, and where they belong. Nothing says so."""
+    return bool(re.match(r"_?unique|mode$", call.schema.name) and call.named["self"].isnan().any())
 
 
 def left_to_the_formula(call: Call, got: torch.Tensor, expected: torch.Tensor) -> torch.Tensor | None:
@@ -87,9 +92,7 @@ def _tied_modes(call: Call, got: Results, expected: Results) -> Excuses:
     shape = list(source.shape)
     shape[dim] = 1
     ours, theirs = ((source == side[0].reshape(shape)).sum(dim) for side in (got, expected))
-    # It is not said whether one NaN counts as the same value as another.
-    has_nan = source.isnan().any(dim).view(got[0].shape)
-    return [(ours == theirs).view(got[0].shape) | has_nan, has_nan | _tied_indices(call, got, expected)[1]]
+    return [(ours == theirs).view(got[0].shape), _tied_indices(call, got, expected)[1]]
 
 
 def _tied_position(call: Call, got: Results, expected: Results) -> Excuses:
