@@ -17,9 +17,9 @@ aten, tensor = torch.ops.aten, torch.tensor
 NONE, MEAN, SUM = range(3)
 
 
-def judged(op, args, *got, on="mps", **kwargs):
+def judged(op, args, *got, **kwargs):
     call = Call(op, args, kwargs)
-    call.device = torch.device(on)
+    call.device = torch.device("mps")
     return Comparison(call, Call(op, args, kwargs), results_of(call, got), Override()).judge()
 
 
@@ -358,12 +358,12 @@ def test_a_total_weight_may_round_after_each_sample():
     assert judged(op, args, loss, tensor(5000.0).half()).finding
 
 
-def test_only_cudnn_may_add_up_a_weights_gradient_in_half_precision():
-    ones, op = torch.ones(50, 1, 25).half(), aten.convolution_backward.default
+@pytest.mark.parametrize(("batch", "is_wrong"), [(125, False), (2, True)])
+def test_the_gradient_of_a_convolution_may_round_after_each_sample(batch, is_wrong):
+    ones = torch.ones(batch, 1, 1250 // batch).half()
     args = [ones, ones, ones[:1, :, :1], None, [1], [0], [1], False, [0], 1, [False, True, False]]
-    got = None, tensor([[[1260.0]]]).half(), None
-    assert judged(op, args, *got, on="cuda").finding is None
-    assert judged(op, args, *got).finding
+    judgement = judged(aten.convolution_backward.default, args, None, tensor([[[1260.0]]]).half(), None)
+    assert bool(judgement.finding) == is_wrong
 
 
 def test_weights_of_nan_do_not_tell_how_many_were_dropped():

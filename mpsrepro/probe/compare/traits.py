@@ -115,9 +115,9 @@ def precision_of(call: Call, result: torch.Tensor, in_tf32: bool) -> Precision:
     if in_tf32 and result.dtype in (torch.float32, torch.complex64):
         eps = max(eps, HALF_EPS)
     if eps >= HALF_EPS:
-        # cuDNN adds up the parts of a weight's gradient in half precision.
-        is_in_parts = name == "convolution_backward" and call.device.type == "cuda"
-        return Precision(eps, 8 if is_in_parts else 2, elementwise)
+        # PyTorch's own kernels round a convolution's gradient after each sample of the batch.
+        samples = len(call.tensors[0]) if name == "convolution_backward" else 1
+        return Precision(eps, max(2, math.sqrt(samples)), elementwise)
     if elementwise:
         return Precision(eps, 32, True)
     if eps == _FLOAT64_EPS:
