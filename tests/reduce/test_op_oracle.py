@@ -116,6 +116,19 @@ def test_scripts_of_several_calls_share_no_process():
     assert [len(trial.task.candidates) for trial in trials] == [1, 1]
 
 
+def test_when_time_is_up_no_process_is_begun_and_the_rest_is_unclear_until_there_is_more():
+    def slow(trial):
+        oracle.allow(-1)
+        return process(trial)
+
+    oracle, trials = oracle_for(ABORT, slow)
+    candidates = scripts("passes", "aborts", "aborts")
+    assert oracle.results(candidates) == ["absent", "shown", "unclear"]
+    assert (oracle.results(candidates[2:]), len(trials)) == (["unclear"], 1)
+    oracle.allow(60)
+    assert oracle.results(candidates[2:]) == ["shown"]
+
+
 def test_a_process_that_gets_nowhere_shows_nothing_and_clears_nothing():
     oracle, trials = oracle_for(ABORT, lambda trial: ABORT)
     assert oracle.results(scripts("passes", "aborts")) == ["unclear", "unclear"]

@@ -1,9 +1,7 @@
 """From a failing op to a short script: lift it out, shrink it, and see the script fail in fresh processes."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec import structs
@@ -62,7 +60,7 @@ def reduce_op(
 ) -> Reduction | None:
     """The op, shrunk. None if none was saved, or if it does not fail so outside the program.
 
-    With `quick`, no long loop is tried, and shrinking has a time limit.
+    With `quick`, no long loop is tried, and shrinking and the search for conditions each have a time limit.
     """
     saved, best = failure.outcome.saved_call, best or BestSoFar()
     if saved is None:
@@ -74,11 +72,13 @@ def reduce_op(
     for oracle, first in _starts(tester, saved, failure, loops):
         for repeats in (first.repeats, *(each for each in loops if each > first.repeats)):
             unshrunk = oracle, first.but(repeats=repeats)
-            script = _shrunk(*unshrunk, best, time.monotonic() + seconds)
+            oracle.allow(seconds)
+            script = _shrunk(*unshrunk, best)
             outcome, is_flaky = _confirm(oracle, script)
             if outcome:
                 best.reduction = _reduction(script, outcome)
                 tester.say("finding the conditions that matter")
+                oracle.allow(2 * seconds)  # each variant that kills its process costs a new one
                 conditions, variants = find_conditions(oracle, script, [first])
                 return structs.replace(best.reduction, conditions=conditions, variants=variants)
             if not is_flaky:
@@ -101,13 +101,12 @@ def _starts(
             yield start
 
 
-def _shrunk(oracle: OpOracle, first: Script, best: BestSoFar, deadline: float) -> Script:
+def _shrunk(oracle: OpOracle, first: Script, best: BestSoFar) -> Script:
     def first_failing(script: Script, candidates: list[Script]) -> Script | None:
         elements = sum(operand.size for operand in script.operands)
         oracle.tester.say(f"shrinking {script.calls[-1].op}: {elements:,} elements")
         best.reduction = _reduction(script, _shared_with(oracle.failure.outcome), _UNCONFIRMED)
-        in_time = takewhile(lambda _: time.monotonic() < deadline, candidates)
-        return oracle.first_failing(in_time, isolated=len(script.calls) > 1)
+        return oracle.first_failing(candidates, isolated=len(script.calls) > 1)
 
     return shrink(first, first_failing)
 

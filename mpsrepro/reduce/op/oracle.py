@@ -1,7 +1,9 @@
 """Whether scripts of one op fail as the original did. Many share a process, unless they could interfere."""
 
+import math
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import tee
+from itertools import takewhile, tee
 from typing import Literal, NamedTuple
 
 from msgspec import structs
@@ -49,6 +51,15 @@ class OpOracle:
         self.isolated = isolated or reported_by_device(failure.outcome)
         self._together: dict[str, Tried] = {}
         self._alone: dict[str, Tried] = {}
+        self._deadline = math.inf
+
+    def allow(self, seconds: float) -> None:
+        """After this time no process is begun, and a script that has not been tried is `unclear`."""
+        self._deadline = time.monotonic() + seconds
+
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() > self._deadline
 
     def first_failing(self, scripts: Iterable[Script], *, isolated: bool = False) -> Script | None:
         results = self._results(scripts, isolated or self.isolated, stop_early=True)
@@ -56,23 +67,24 @@ class OpOracle:
 
     def results(self, scripts: Sequence[Script]) -> list[Tried]:
         isolated = self.isolated or any(len(script.calls) > 1 for script in scripts)
-        return [result for _, result in self._results(scripts, isolated, stop_early=False)]
+        tried = [result for _, result in self._results(scripts, isolated, stop_early=False)]
+        return tried + ["unclear"] * (len(scripts) - len(tried))
 
     def _results(
         self, scripts: Iterable[Script], isolated: bool, stop_early: bool
     ) -> Iterator[tuple[Script, Tried]]:
-        written = (_written(script) for script in scripts)
+        written = map(_written, takewhile(lambda _: not self.is_late, scripts))
         return self._one_by_one(written) if isolated else self._in_batches(written, stop_early)
 
     def _in_batches(self, candidates: Iterable[_Written], stop_early: bool) -> Iterator[tuple[Script, Tried]]:
         known = self._together
         for group in _groups(candidates):
             for position, candidate in enumerate(group):
-                if candidate.source not in known:
+                if candidate.source not in known and not self.is_late:
                     unknown = {each.source: each for each in group[position:] if each.source not in known}
                     batch = _Candidates(self, list(unknown.values()), known, stop_early)
                     next(run_batches(self.tester.session, [batch]))
-                yield candidate.script, known[candidate.source]
+                yield candidate.script, known.get(candidate.source, "unclear")
 
     def _one_by_one(self, candidates: Iterable[_Written]) -> Iterator[tuple[Script, Tried]]:
         known = self._alone
@@ -133,7 +145,8 @@ class _Candidates(Batch[_Written]):
             self._results[first.source] = self._compare(
                 Symptom.of(reply.outcome)._replace(op=first.script.calls[-1].op)
             )
-        if self._stop_early and any(self._results.get(each.source) == "shown" for each in self._items):
+        is_found = any(self._results.get(each.source) == "shown" for each in self._items)
+        if (self._stop_early and is_found) or self._oracle.is_late:
             self.waiting = ()
 
     def _judge(self, tried: CandidateTried) -> Tried:

@@ -34,6 +34,7 @@ class Found(NamedTuple):
 def find_conditions(oracle: OpOracle, script: Script, also_failing: Sequence[Script] = ()) -> Found:
     """`also_failing` are scripts that were seen to fail, such as the one that this was shrunk from."""
     experiment = Experiment(oracle, script)
+    history = list(_history(oracle, script))  # first, since the oracle's time may run out
     varies = [*_OF_TENSORS, variants.of_layouts]
     if experiment.is_one_call:
         varies += [*_OF_THE_CALL, *(() if script.is_aliased else _OF_SHAPES)]
@@ -51,7 +52,7 @@ def find_conditions(oracle: OpOracle, script: Script, also_failing: Sequence[Scr
         conditions.append(
             Condition(axis="size", needs="sizes as large as these", otherwise="with smaller ones")
         )
-    conditions += _history(oracle, script)
+    conditions += history
     counts = Variants(
         failed=len(results.failing), passed=len(results.passing), unexplained=len(unexplained) - len(smaller)
     )
