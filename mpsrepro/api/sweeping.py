@@ -69,7 +69,7 @@ def _finding(bug: Bug, file: Path | None, test: str | None) -> dict[str, Any]:
     return {
         "ops": bug.ops,
         "summary": bug.summary,
-        "script": bug.reduction and bug.reduction.script,
+        "script": bug.reduction and (bug.reduction.script if file else bug.reduction.for_pasting),
         "outcome": bug.outcome.to_json(),
         "cases": bug.cases,
         "conditions": bug.reduction.conditions if bug.reduction else (),

@@ -65,6 +65,11 @@ class Reduction(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
 
     @property
+    def for_pasting(self) -> str:
+        """The script, with its data inside it if that is small."""
+        return self.with_data_inside or self.script
+
+    @property
     def summary(self) -> str | None:
         """The conditions in words."""
         if not self.conditions:

@@ -288,6 +288,11 @@ def test_logspace_may_round_its_exponents_and_cast_its_powers(end, dtype, got, i
     assert bool(judgement.finding) == is_wrong
 
 
+def test_a_logspace_of_integers_begins_at_a_whole_exponent():
+    got = tensor([1, 1000, 1000000, 999999680, 1000000258048, 999998846140416, 999999434550935552, 2**63 - 1])
+    assert judged(aten.logspace.default, [0.25, -3, 8, 1e-07], got, dtype=torch.int64).finding is None
+
+
 @pytest.mark.parametrize("op", [aten.mode.default, aten._unique2.default])
 def test_nan_may_count_as_one_value_or_as_many_but_infinity_is_a_value(op):
     def judged_beside(value):

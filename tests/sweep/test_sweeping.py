@@ -28,6 +28,7 @@ from mpsrepro.probe.protocol.tasks import (
     SweepCases,
     TryDevices,
 )
+from mpsrepro.reduce.result import Reduction
 from mpsrepro.report.text.sweep import review_comment
 from mpsrepro.signatures.exceptions import describe_exception
 from mpsrepro.signatures.recognise import recognise
@@ -428,3 +429,12 @@ def test_ctrl_c_while_scripts_are_made_keeps_the_confirmed_bugs(monkeypatch):
     with pytest.raises(Interrupted) as stop:
         swept(Device(exp=when("is wrong", layout="offset")))
     assert [(bug.ops, bug.reduction) for bug in stop.value.result.bugs] == [(("exp",), None)]
+
+
+def test_a_comment_has_the_script_that_needs_no_file(monkeypatch):
+    def reduced(_, failure, quick):
+        return Reduction(script="load()", with_data_inside="unpack()", outcome=failure.outcome, method="op")
+
+    monkeypatch.setattr("mpsrepro.sweep.causes.reduce_op", reduced)
+    comment = review_comment(swept(Device(exp=when("is wrong", layout="offset"))), [None])
+    assert "unpack()" in comment and "load()" not in comment

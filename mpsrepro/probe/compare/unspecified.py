@@ -6,6 +6,7 @@ mask of the elements that are excused, or one bool for all of them. Rules run on
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any, Callable, List, Union
 
@@ -143,7 +144,8 @@ def _rounded_exponents(call: Call, got: Results, expected: Results) -> Excuses:
     result, base = got[0], call.named["base"]
     if result.is_complex() or base <= 0:  # a negative base has a power only where its exponent is whole
         return [base < 0]
-    ends = (float(call.named["start"]), float(call.named["end"]))
+    as_type = float if is_inexact(result) else math.trunc
+    ends = [as_type(float(call.named[name])) for name in ("start", "end")]
     exponents = torch.linspace(*ends, result.numel(), dtype=torch.float64, device="cpu").view(result.shape)
     eps = torch.finfo(result.dtype if is_inexact(result) else torch.float32).eps
     error = 2 * eps * max(map(abs, ends))

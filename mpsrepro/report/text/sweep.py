@@ -56,7 +56,7 @@ def review_comment(sweep: Sweep, tests: Sequence[str | None]) -> str:
 
 def _details(bug: Bug, test: str | None, markdown: Markdown) -> Iterator[str]:
     if bug.reduction and bug.change != "fixed":
-        yield blocks.fenced(markdown.redactor.script(bug.reduction.script), "python")
+        yield blocks.fenced(markdown.redactor.script(bug.reduction.for_pasting), "python")
     yield from (blocks.folded(counted(bug.cases, "failing case"), grid) for grid in _grid(bug, markdown))
     if test:
         yield blocks.folded("A test for test_mps.py", blocks.fenced(markdown.redactor.script(test), "python"))
