@@ -81,6 +81,22 @@ def describe_call(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> CallD
     }
 
 
+def with_constants_of(
+    described: CallDescription, args: Sequence[Any], kwargs: dict[str, Any]
+) -> CallDescription:
+    """The description of a call with the same tensors. An optimiser has hundreds, and new rates each step."""
+
+    def update(old: Any, value: Any) -> Any:
+        has_tensors = any(isinstance(leaf, torch.Tensor) for leaf in leaves(value))
+        return old if has_tensors else map_leaves(describe_constant, value)
+
+    return {
+        **described,
+        "args": list(map(update, described["args"], args)),
+        "kwargs": {name: update(described["kwargs"][name], value) for name, value in kwargs.items()},
+    }
+
+
 def describe_constant(value: Any) -> Any:
     if value is None or isinstance(value, (int, str)):
         return value

@@ -1,9 +1,14 @@
 """Which calls of a long program are compared."""
 
+import queue
+import threading
+
 import pytest
 import torch
 
+from mpsrepro.probe.calls import describe_call
 from mpsrepro.probe.compare.call import Call
+from mpsrepro.probe.watch.background import Background
 from mpsrepro.probe.watch.sampling import FIRST_CALLS, SNIPPET_CALLS, Sampler, Schedule
 
 aten = torch.ops.aten
@@ -70,6 +75,28 @@ def test_a_large_call_is_compared_whole_once_and_then_in_pieces(sampler):
 
 
 def test_a_repeat_is_described_with_its_own_fractions(sampler):
+    x = torch.empty(3)
     for rate in (0.5, 0.25):
-        choice = sampler.choose(Call(aten.mul.Tensor, (torch.empty(3), rate), {}))
-        assert choice.described.call["args"][1] == rate
+        for call in [
+            (aten.mul.Tensor, (x, rate), {}),
+            (aten.add.Tensor, (x, x), {"alpha": rate}),
+            (aten._foreach_div.ScalarList, ([x, x[1:]], [rate, 2.0]), {}),
+        ]:
+            assert sampler.choose(Call(*call)).described.call == describe_call(*call)
+
+
+def test_the_thread_that_judges_large_calls_lasts_until_it_is_waited_for(monkeypatch):
+    monkeypatch.setattr("mpsrepro.probe.watch.background._IDLE_SECONDS", 600)
+    background, done, thread = Background(), queue.SimpleQueue(), threading.local()
+
+    def job():
+        thread.jobs = getattr(thread, "jobs", 0) + 1
+        done.put(thread.jobs)
+
+    for expected in (1, 2):
+        background.add(job, 1)
+        assert done.get() == expected
+    background.wait()
+    background.add(job, 1)
+    background.wait()
+    assert done.get_nowait() == 1

@@ -18,8 +18,7 @@ NONE, MEAN, SUM = range(3)
 
 
 def judged(op, args, *got, **kwargs):
-    call = Call(op, args, kwargs)
-    call.device = torch.device("mps")
+    call = Call(op, args, kwargs).as_if_on(torch.device("mps"))
     return Comparison(call, Call(op, args, kwargs), results_of(call, got), Override()).judge()
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import operator
 from typing import Any, Callable, Sequence
 
 import torch
@@ -51,6 +52,8 @@ class Schema:
 
 
 schema_of = functools.lru_cache(maxsize=None)(Schema)
+# torch builds this string anew each time, and each watched op needs it often.
+_type_of = functools.lru_cache(maxsize=None)(operator.attrgetter("type"))
 
 
 @functools.lru_cache(maxsize=None)
@@ -80,6 +83,8 @@ class Call:
                 if not tensor.is_cpu:
                     self.device = tensor.device
                     break
+        self.backend: str = _type_of(self.device)
+        """The type of its device."""
 
     def run(self) -> Any:
         return self.op(*self.args, **self.kwargs)
@@ -106,7 +111,7 @@ class Call:
     def as_if_on(self, device: torch.device) -> Call:
         """The same arguments, to be judged as a call on that device. It keeps none of its memory alive."""
         other = copy.copy(self)
-        other.device = device
+        other.device, other.backend = device, device.type
         return other
 
     def results(self, returned: Any) -> list[Any]:

@@ -82,7 +82,7 @@ def has_reference(call: Call) -> bool:
     """A library's op may have any side effect, so it is run again only if it has a CPU kernel."""
     if call.schema.namespace == "aten":
         return True
-    own_kernels = has_kernel(call.op, "CPU") and has_kernel(call.op, call.device.type.upper())
+    own_kernels = has_kernel(call.op, "CPU") and has_kernel(call.op, call.backend.upper())
     return own_kernels and not any(isinstance(leaf, torch.ScriptObject) for leaf in call.leaves)
 
 
@@ -134,7 +134,7 @@ def run_on_device(call: Call, meanwhile: Callable[[Any], None] = lambda returned
     except Exception as error:
         return Ran(error=error)
     try:
-        if call.device.type not in ("cpu", "meta"):
+        if call.backend not in ("cpu", "meta"):
             meanwhile(returned)
             synchronize(str(call.device))
     except Exception as error:
@@ -157,7 +157,7 @@ def judge(
 
 def can_be_judged_later(call: Call) -> bool:
     """Whether its judgement depends only on what can be copied now, and not on the program's state."""
-    if call.device.type == "cpu" or call.schema.namespace != "aten" or call.schema.is_view:
+    if call.backend == "cpu" or call.schema.namespace != "aten" or call.schema.is_view:
         return False
     # The dtype of any other call's result may be the default one, which the program can change.
     is_typed = any(map(is_inexact, call.tensors))
@@ -208,7 +208,7 @@ def _guarded(step: Callable[..., _Made], *arguments: Any) -> _Made | Judgement:
 
 
 def _judge_error(call: Call, inputs: Inputs, error: Exception) -> Judgement:
-    if call.device.type == "cpu":
+    if call.backend == "cpu":
         return Judgement()
     kind = classify_error(*describe_error(error))
     if kind == "out-of-memory":
@@ -233,7 +233,7 @@ def _mixes_devices(call: Call, kind: ErrorKind) -> bool:
     others = [
         leaf
         for leaf in (*call.tensors, *call.read)
-        if isinstance(leaf, (torch.Tensor, torch.Generator)) and leaf.device.type != call.device.type
+        if isinstance(leaf, (torch.Tensor, torch.Generator)) and leaf.device.type != call.backend
     ]
     if not others or call.schema.name in ("copy", "_to_copy"):
         return False
@@ -265,7 +265,7 @@ def _judge_values(
     call: Call, inputs: Inputs, results: list[Any], override: Override, thorough: bool
 ) -> Judgement:
     _refuse_unknowable(call, inputs, tensors_in(results))
-    if call.device.type != "cpu" and may_overlap(call):
+    if call.backend != "cpu" and may_overlap(call):
         error = error_on_cpu(call, inputs)
         if error is not None and is_misuse(call, error) and "memory location" in str(error):
             return Judgement(accepted(error))

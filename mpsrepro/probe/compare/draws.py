@@ -57,7 +57,7 @@ def is_wrong_again(call: Call) -> bool:
 
 def _draws_afresh(call: Call) -> bool:
     """A backward op replays its forward's draws, and cuDNN's RNNs keep a generator of their own."""
-    is_own = call.schema.namespace == "aten" and call.device.type != "cpu"
+    is_own = call.schema.namespace == "aten" and call.backend != "cpu"
     return is_own and "backward" not in call.schema.name and "dropout_state" not in call.named
 
 
@@ -155,6 +155,6 @@ def _keeping_generators(call: Call) -> Iterator[None]:
         undo.enter_context(reference.keeping_random_state())
         if generator is not None:
             undo.callback(generator.set_state, generator.get_state())
-        elif call.device.type != "cpu":
-            undo.enter_context(keeping_generators(call.device.type))
+        elif call.backend != "cpu":
+            undo.enter_context(keeping_generators(call.backend))
         yield

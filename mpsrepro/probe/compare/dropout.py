@@ -28,7 +28,7 @@ _SURPRISE, _SLACK = 30, 0.01
 
 
 def can_tell_dropped(call: Call) -> bool:
-    if not has_dropout(call) or not is_attention(call) or call.device.type == "cpu":
+    if not has_dropout(call) or not is_attention(call) or call.backend == "cpu":
         return False
     query, key, value = (call.named[name] for name in ("query", "key", "value"))
     if call.named.get("dropout_mask") is not None or call.named["dropout_p"] >= 1 or not value.numel():
@@ -42,7 +42,7 @@ def can_tell_dropped(call: Call) -> bool:
 
 def random_state(call: Call) -> torch.Tensor:
     """What the call is about to draw from."""
-    return module_of(call.device.type).get_rng_state(call.device)
+    return module_of(call.backend).get_rng_state(call.device)
 
 
 class Dropped:
@@ -67,8 +67,8 @@ class Dropped:
         return Call(host.op, host.args, {**host.kwargs, KEPT: kept.mT if _is_backward(host) else kept})
 
     def _run(self, call: Call) -> Any:
-        with keeping_generators(call.device.type):
-            module_of(call.device.type).set_rng_state(self._state, call.device)
+        with keeping_generators(call.backend):
+            module_of(call.backend).set_rng_state(self._state, call.device)
             results = leaves(call.run())
         synchronize(str(call.device))
         return results[2 if _is_backward(call) else 0]

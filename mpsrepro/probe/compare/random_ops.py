@@ -31,7 +31,7 @@ def judge_random(call: Call, host: Call, got: torch.Tensor, expected: torch.Tens
     if not got.numel() or got.is_complex():
         return None
     bad = _impossible(host, got if got.dtype == torch.float32 else got.double())
-    if bad is not None and call.device.type != "cpu":
+    if bad is not None and call.backend != "cpu":
         bad |= _at_open_end(host, got)
     if bad is not None and bad.any():
         detail = differing(bad, expected, got)

@@ -51,7 +51,7 @@ def is_misuse(call: Call, error: Exception | None) -> bool:
     name = call.schema.name
     # A backward op takes the device's own saved state, and an unsafe one is meant to check nothing.
     is_unchecked = "backward" in name or "unsafe" in name or public_reference(call) is not None
-    if error is None or is_unchecked or call.device.type == "cpu" or call.schema.namespace != "aten":
+    if error is None or is_unchecked or call.backend == "cpu" or call.schema.namespace != "aten":
         return False
     kind, text = describe_error(error)
     if _ALWAYS_MISUSE.search(text):

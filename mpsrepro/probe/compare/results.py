@@ -140,7 +140,7 @@ class Comparison:
             return finding("shape", f"gives {len(self.got)} results where the CPU gives {len(self.expected)}")
         if got.shape != expected.shape:
             if (
-                self.call.device.type != "cpu"
+                self.call.backend != "cpu"
                 and self._flushed
                 and self._flushed.expected[index].shape == got.shape
             ):
@@ -164,12 +164,12 @@ class Comparison:
         if not got.numel() or is_equal(got, expected):
             return None
         bad = self.wrong_elements(index, got)
-        if bad.any() and self.call.device.type != "cpu" and self._flushed is not None:
+        if bad.any() and self.call.backend != "cpu" and self._flushed is not None:
             still = self._flushed.wrong_elements(index, got)
             if is_inexact(got) and not self._precision(got).roundings:
                 still |= is_subnormal(expected)  # moving a number is no arithmetic
             bad = self._except(bad, still, _FLUSHES)
-        if bad.any() and self.call.device.type != "cpu" and not self._inputs_are_finite():
+        if bad.any() and self.call.backend != "cpu" and not self._inputs_are_finite():
             excused = left_to_the_formula(self.host, got, expected)
             bad = bad if excused is None else self._except(bad, ~excused, OPEN_FORMULA)
         if not bad.any():
@@ -183,7 +183,7 @@ class Comparison:
         return wrong_values(bad, expected, got)
 
     def _check_small_values(self, got: torch.Tensor, expected: torch.Tensor) -> FindingData | None:
-        if self.call.device.type == "cpu" or self.override.given or self.excuse:
+        if self.call.backend == "cpu" or self.override.given or self.excuse:
             return None
         try:
             bad = wrong_small_elements(self.host, got, expected, self._precision(got))
@@ -220,7 +220,7 @@ class Comparison:
         runs = self._nudged(precision.eps) if is_inexact(got) else []
         nudged = [run[index] for run in runs if run[index].shape == got.shape]
         bad = bad & beyond_float64(got, expected, exact, nudged, precision)
-        if not bad.any() or not is_inexact(got) or self.call.device.type == "cpu":
+        if not bad.any() or not is_inexact(got) or self.call.backend == "cpu":
             return bad
         gathered = gathered_error(self.host, exact, torch.finfo(got.dtype).eps, index)
         if gathered is None:

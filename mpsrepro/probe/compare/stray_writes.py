@@ -15,8 +15,9 @@ from .memory import SMALL_BYTES, Inputs, Window, read_bytes, weight
 
 def stray_write(call: Call, inputs: Inputs, *, in_inputs: bool) -> FindingData | None:
     """Beside the views that the call writes, and with `in_inputs` in its other small storages too."""
+    written = set(map(id, call.written))
     for key, before in inputs.windows.items():
-        targets = [tensor for tensor in call.written if storage_key(tensor) == key]
+        targets = [tensor for tensor in inputs.sharing[key] if id(tensor) in written]
         size = before.flat.numel()
         if not size or any(_fills(target, size) for target in targets):
             continue

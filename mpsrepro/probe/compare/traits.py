@@ -85,7 +85,7 @@ def dtype_may_differ(call: Call, index: int) -> bool:
 
 
 def is_slow_on_cpu(call: Call) -> bool:
-    if call.device.type == "cpu" or call.schema.name not in _HALF_PRODUCTS or "out_dtype" in call.named:
+    if call.backend == "cpu" or call.schema.name not in _HALF_PRODUCTS or "out_dtype" in call.named:
         return False
     dtypes = {tensor.dtype for tensor in call.tensors}
     return dtypes in ({torch.float16}, {torch.bfloat16})
@@ -129,7 +129,7 @@ def precision_of(call: Call, result: torch.Tensor, in_tf32: bool) -> Precision:
 
 
 def uses_tf32(call: Call) -> bool:
-    if call.device.type != "cuda":
+    if call.backend != "cuda":
         return False
     name, cudnn, matmul = call.schema.name, torch.backends.cudnn, torch.backends.cuda.matmul
     if hasattr(matmul, "fp32_precision"):  # once this is set, reading the older switch raises

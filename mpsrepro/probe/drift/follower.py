@@ -59,7 +59,7 @@ class Follower(Watcher):
         if node is not None:
             self._notice_backward(call, node)
         is_followed = check.has_values(call) and not call.schema.is_view and not self.printing.active
-        if not is_followed or call.device.type == "meta" or call.schema.namespace == "profiler":
+        if not is_followed or call.backend == "meta" or call.schema.namespace == "profiler":
             return super().run(call)
         # A library's op may wait for another thread.
         with self.lock if check.has_reference(call) else contextlib.nullcontext():
@@ -129,7 +129,7 @@ class Follower(Watcher):
 
     def _is_involved(self, call: Call, results: list[torch.Tensor]) -> bool:
         """Whether a call needs a reference. In float32 on the CPU, a program is its own."""
-        if call.device.type != "cpu":
+        if call.backend != "cpu":
             return True
         return any(t.dtype in HALVES or self.references.deviation(t) for t in (*call.tensors, *results))
 
@@ -180,7 +180,7 @@ class Follower(Watcher):
             return
         name = call.schema.name
         target = call.tensors[0].device if name == "copy" else call.kwargs.get("device")
-        leaves_device = call.device.type != "cpu" and target is not None and target.type == "cpu"
+        leaves_device = call.backend != "cpu" and target is not None and target.type == "cpu"
         is_shown = name == "_local_scalar_dense" or (name in ("copy", "_to_copy") and leaves_device)
         for tensor in call.tensors[name == "copy" :]:
             deviation = self.references.deviation(tensor)

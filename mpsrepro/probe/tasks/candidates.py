@@ -62,7 +62,7 @@ class _CandidateWatcher(Watcher):
 
     def run(self, call: Call) -> Any:
         name, worklist = str(call.op), self._worklist
-        is_on_device = call.device.type == kind_of(self._context.device)
+        is_on_device = call.backend == kind_of(self._context.device)
         is_suspect = is_on_device and parse_op(name).operation == self._suspect
         ran, judged = check.check_call(
             call,

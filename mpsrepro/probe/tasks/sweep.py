@@ -171,9 +171,9 @@ class _CaseWatcher(Watcher):
             self._fail(judged.finding)
         if ran.error is not None:
             is_like_a_view = call.schema.is_view or call.schema.name in STRIDES_MATTER
-            if call.device.type == "cpu" and not is_like_a_view:  # the contiguous call was accepted
+            if call.backend == "cpu" and not is_like_a_view:  # the contiguous call was accepted
                 self._fail(raised(ran.error, late=False))
-            if judged.not_compared is not None and call.device.type != "cpu":
+            if judged.not_compared is not None and call.backend != "cpu":
                 raise ran.error  # the CPU could not be asked
             self._decide(None)
         if is_unwaited_copy(call) and (found := race_in(call, self.override)):

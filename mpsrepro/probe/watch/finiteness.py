@@ -16,7 +16,6 @@ from ..compare.traits import only_moves_values
 # Reductions on MPS have aborted on huge tensors and on high ranks, so ours are of neither kind.
 _MOST_ELEMENTS, _MOST_DIMENSIONS = 1 << 26, 4
 _WIDE = {torch.float32, torch.bfloat16}
-_SUMMED_TOGETHER = ({("cuda", torch.float32)}, {("cpu", torch.float32)})
 _LARGEST_COPY = 128 << 10
 """Up to this size a copy costs no more than a sum on the device, and needs no kernel for its shape."""
 
@@ -55,7 +54,7 @@ class FinitenessCheck:
 
     def were_finite(self, call: Call) -> bool:
         """What the call is about to overwrite. On a device, all of that was the result of an earlier op."""
-        is_known = self._all_were_finite and call.device.type != "cpu"
+        is_known = self._all_were_finite and call.backend != "cpu"
         return is_known or not call.written or self.is_finite(call.written)
 
 
@@ -68,9 +67,14 @@ def _totals(values: list[Any]) -> list[complex]:
         elif isinstance(value, torch.Tensor) and is_inexact(value) and is_plain(value):
             pieces += _pieces(value)
     # An optimiser's hundreds of tensors in one call. On MPS that would be a kernel for each all the same.
-    if len(pieces) > 8 and {(each.device.type, each.dtype) for each in pieces} in _SUMMED_TOGETHER:
+    if len(pieces) > 8 and _can_be_summed_together(pieces):
         return [*totals, torch.stack(torch._foreach_norm(pieces, 1)).sum().item()]
     return [*totals, *map(_total, pieces)]
+
+
+def _can_be_summed_together(tensors: list[torch.Tensor]) -> bool:
+    (device, dtype), *others = {(each.device, each.dtype) for each in tensors}
+    return not others and dtype == torch.float32 and device.type in ("cuda", "cpu")
 
 
 def _total(tensor: torch.Tensor) -> complex:

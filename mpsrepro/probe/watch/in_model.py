@@ -52,10 +52,10 @@ class EncodedPlace:
             "stack": place["stack"],
             "in_model": in_model,
         }
-        self._open, self._comma = as_json(fields)[1:-2], "," * bool(in_model)
+        self._open, self._comma = as_json(fields)[1:-2].encode(), b"," * bool(in_model)
 
-    def members(self, step: int | None) -> str:
-        return f"{self._open}}}" if step is None else f'{self._open}{self._comma}"step":{step}}}'
+    def members(self, step: int | None) -> bytes:
+        return self._open + b"}" if step is None else b'%b%b"step":%d}' % (self._open, self._comma, step)
 
     def fields(self, step: int | None) -> dict[str, Any]:
         in_model = {**self._place.get("in_model", {}), **({} if step is None else {"step": step})}
@@ -129,7 +129,7 @@ class ModelPlaces:
         step = self._optimisers.step(stepping)
         found: InModelData = {} if step is None else {"step": step}
         if within.modules:
-            return {**found, **self._of_modules(within.modules), "phase": "forward"}
+            return {**found, **self.names.fields(within.modules), "phase": "forward"}
         if node is not None and (within.is_in_backward or stepping is None):
             return {**found, **self._of_node(node), "phase": "backward"}
         # A step may be given a closure, which computes the loss.
@@ -148,17 +148,13 @@ class ModelPlaces:
         """Autograd has made an op's node by the time that the op reaches a dispatch mode."""
         calls, place, modules = self._forward, self._places.here(), callers().modules
         calls.forget_the_oldest()
-        named = self._of_modules(modules) if modules else InModelData()
+        named = self.names.fields(modules) if modules else InModelData()
         key = (*named.values(), *(value for frame in place["stack"] for value in frame.values()))
-        if key not in calls.distinct:
-            calls.distinct[key] = {**named, "forward_line": place["line"], "forward_stack": place["stack"]}
+        calls.present = calls.distinct.get(key) or calls.distinct.setdefault(
+            key, {**named, "forward_line": place["line"], "forward_stack": place["stack"]}
+        )
         calls.next_number = _next_node_number()
-        calls.present = calls.by_number[calls.next_number - 1] = calls.distinct[key]
-
-    def _of_modules(self, calls: list[Module]) -> InModelData:
-        named = self.names.name(calls)
-        kind = type(named.module).__name__
-        return {"module": named.name, "module_class": kind, **self.names.of_model(named.model)}
+        calls.by_number[calls.next_number - 1] = calls.present
 
     def _of_node(self, node: Any) -> InModelData:
         if node.name().endswith("::AccumulateGrad"):

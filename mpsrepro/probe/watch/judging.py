@@ -29,7 +29,7 @@ class Judging:
 
     def is_under_test(self, call: Call) -> bool:
         """Beside an accelerator the CPU's ops are compared too, but say nothing of the accelerator."""
-        return bool(call.device.type != "cpu" or self._device == "cpu")
+        return bool(call.backend != "cpu" or self._device == "cpu")
 
     def error(self, call: Call, ran: check.Ran, inputs: Inputs | check.Sample | str | None = None) -> None:
         """`inputs` is what was read before the call ran, if anything."""

@@ -65,7 +65,7 @@ def leak_in(call: Call) -> FindingData | None:
     while len(process) < MOST_RUNS:
         check.run_on_device(spare)
         process.append(process_bytes() or 0)
-        device.append(device_bytes(call.device.type) or 0)
+        device.append(device_bytes(call.backend) or 0)
         growth = max(process[-1] - process[0], device[-1] - device[0])
         if len(process) >= LEAST_READINGS and (growth > MOST_GROWTH or time.process_time() > deadline):
             break

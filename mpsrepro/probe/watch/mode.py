@@ -66,13 +66,13 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         if any(map(_has_own_dispatch, types)):
             return NotImplemented  # the subclass then calls ops on its plain tensors, which come back here
         with torch._C.DisableTorchFunction():
-            if op in self.watcher.routine:
+            if (counts := self.watcher.routine.get(op)) is not None:
                 try:
                     returned = op(*args, **kwargs)
                 except Exception:
                     pass  # it has changed nothing, and will raise again for the watcher
                 else:
-                    self.watcher.ran_routine(op)
+                    self.watcher.ran_routine(counts)
                     return returned
             call = Call(op, args, kwargs)
             if _is_composite(op) and not _has_own_kernel(call):
@@ -108,4 +108,4 @@ def _is_composite(op: Any) -> bool:
 
 def _has_own_kernel(call: Call) -> bool:
     is_special = any(t.layout is not torch.strided or t.is_nested or t.is_quantized for t in call.tensors)
-    return is_special or has_kernel(call.op, call.device.type.upper().replace("META", "Meta"))
+    return is_special or has_kernel(call.op, call.backend.upper().replace("META", "Meta"))

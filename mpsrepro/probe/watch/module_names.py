@@ -15,7 +15,7 @@ Module = Any
 
 _DEEPEST = 64
 _MOST_NAMES = 20_000
-_UNKNOWN: Any = (lambda: None,) * 4
+_UNKNOWN: Any = (lambda: None,) * 5
 is_compiling = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", lambda: False)
 
 
@@ -57,15 +57,25 @@ class ModuleNames:
 
         Each is looked up in its caller, so a module that has several names gets the one in use.
         """
+        return self._name_and_fields(calls)[0]
+
+    def fields(self, calls: Sequence[Module]) -> InModelData:
+        """What a place says of the module that `name` gives."""
+        return self._name_and_fields(calls)[1]
+
+    def _name_and_fields(self, calls: Sequence[Module]) -> tuple[Named, InModelData]:
         key = tuple(map(id, calls))
-        outermost, model, module, path = self._names.get(key, _UNKNOWN)
+        fields: InModelData
+        outermost, model, module, path, fields = self._names.get(key, _UNKNOWN)
         if outermost() is calls[0] and module() is calls[-1] and model() is not None:
-            return Named(model(), module(), path)
+            return Named(model(), module(), path), fields
         named = self._look_up(calls)
+        kind = type(named.module).__name__
+        fields = {"module": named.name, "module_class": kind, **self.of_model(named.model)}
         if len(self._names) >= _MOST_NAMES:
             self._names.clear()
-        self._names[key] = ref(calls[0]), ref(named.model), ref(named.module), named.path
-        return named
+        self._names[key] = ref(calls[0]), ref(named.model), ref(named.module), named.path, fields
+        return named, fields
 
     def _look_up(self, calls: Sequence[Module]) -> Named:
         model = self._model_of(calls[0])

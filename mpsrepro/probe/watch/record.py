@@ -43,8 +43,8 @@ class Described:
 
     def __init__(self, call: CallDescription) -> None:
         self.call = call
-        self.members = as_json({"call": call, "parameters": parameters_of(call["op"])})[1:-1]
-        self.nothing_saved = as_json([None] * len(call["storages"]))
+        self.members = as_json({"call": call, "parameters": parameters_of(call["op"])})[1:-1].encode()
+        self.nothing_saved = as_json([None] * len(call["storages"])).encode()
 
 
 class Record:
@@ -69,7 +69,7 @@ class Record:
         self._comparing = as_json(events.WatchState(self._began, None).to_json()).encode() + b"\n"
         self._in_each_site = {"pid": self._pid, "file": self._values, "recent": []}
         before_site = self._comparing.decode().rpartition("null")[0]
-        self._before_number = f'{before_site}{as_json(self._in_each_site)[:-1]},"number":'
+        self._before_number = f'{before_site}{as_json(self._in_each_site)[:-1]},"number":'.encode()
         self._lock = threading.RLock()
         """For what the thread that judges large calls writes too."""
         self._hold_counts()
@@ -135,10 +135,14 @@ class Record:
         self._number += 1
         now, saved = time.time(), self._save(pieces, self._values) if any(pieces) else None
         self._present, self._made_site = (described, place, step, now, saved), None
-        self._running = (
-            f'{self._before_number}{self._number},"time":{now:.6f},{place.members(step)},{described.members},'
-            f'"saved":{described.nothing_saved if saved is None else as_json(saved)}}}}}\n'
-        ).encode()
+        self._running = b'%b%d,"time":%.6f,%b,%b,"saved":%b}}\n' % (
+            self._before_number,
+            self._number,
+            now,
+            place.members(step),
+            described.members,
+            described.nothing_saved if saved is None else as_json(saved).encode(),
+        )
         self._channel.hold_line(self._state_slot, self._running)
 
     def locate(self, place: Place) -> None:

@@ -13,7 +13,7 @@ from typing import Any, Hashable, Literal, NamedTuple
 
 import torch
 
-from ..calls import describe_call, is_plain
+from ..calls import describe_call, is_plain, with_constants_of
 from ..compare.call import Call
 from ..compare.memory import HELD_BYTES, MARGIN
 from .finiteness import may_make_non_finite
@@ -90,7 +90,7 @@ class _Known:
 
     def __init__(self, op: _Op, kind: Schedule, form: int, size: int) -> None:
         self.op, self.kind, self.form, self.size = op, kind, form, size
-        self.fractions: list[float] | None = None
+        self.fractions: list[float] = []
         self.left_out: Choice
 
 
@@ -114,11 +114,13 @@ class Sampler:
         is_new = known is None
         if known is None:
             known = self._known[key] = self._learn(call, is_work)
-        if known.fractions != fractions:
-            known.fractions = fractions
             described = Described(describe_call(call.op, call.args, call.kwargs))
             has_indices = any(tensor.dtype in INDEX_DTYPES for tensor in call.tensors)
             known.left_out = Choice(described, has_indices, makes_host_wait(call), may_make_non_finite(call))
+        elif known.fractions != fractions:
+            described = Described(with_constants_of(known.left_out.described.call, call.args, call.kwargs))
+            known.left_out = known.left_out._replace(described=described)
+        known.fractions = fractions
         self._calls += is_work
         is_due = known.kind.is_due() | known.op.is_due()
         extent = self._extent(call, known, is_new, is_due)
@@ -128,7 +130,7 @@ class Sampler:
         known.op.postpone()
         known.op.forms.add(known.form)
         known.op.shapes += is_new
-        is_thorough = is_new and known.op.shapes <= THOROUGH_KINDS and call.device.type != "cpu"
+        is_thorough = is_new and known.op.shapes <= THOROUGH_KINDS and call.backend != "cpu"
         can_wait = known.size > LARGE_BYTES and self._calls > WHOLE_CALLS and not self._compares_all
         return Choice(*known.left_out[:4], extent, is_new, known.kind.calls == 1, is_thorough, can_wait)
 
@@ -149,7 +151,7 @@ class Sampler:
         if call.schema.is_view and not is_new and known.kind.calls > 1:  # it computes nothing that could vary
             return "nothing"
         is_large = known.size > LARGE_BYTES
-        if call.device.type == "cpu" and _is_dense(call):  # its reference is the very same computation
+        if call.backend == "cpu" and _is_dense(call):  # its reference is the very same computation
             if not is_due and not (is_new and is_snippet):
                 return "nothing"
             return "piece" if is_large else "whole"

@@ -23,7 +23,7 @@ _MASKS = (torch.bool, torch.uint8)
 def makes_host_wait(call: Call) -> bool:
     """Whether the op brings a value to the host, or needs one there to know the shape of its result."""
     schema, named = call.schema, call.named
-    if call.device.type == "cpu":
+    if call.backend == "cpu":
         return False
     if schema.name in ("copy", "_to_copy"):
         target = call.written[0].device if call.written else named.get("device")

@@ -53,7 +53,7 @@ class TogetherWatcher(Watcher):
             self._running.append(running)
             record = self._take_record()
         try:
-            return call.run() if call.device.type == "cpu" else self._race(call, running, record)
+            return call.run() if call.backend == "cpu" else self._race(call, running, record)
         finally:
             with self._changed:
                 record.back_in_program()

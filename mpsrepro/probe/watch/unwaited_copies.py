@@ -93,11 +93,11 @@ class UnwaitedCopies:
         written = {storage_key(tensor) for tensor in call.written if is_plain(tensor)}
         for copy in self.under_way:
             copy.source_was_written |= copy.source_key in written
-        if call.device.type == "cpu":
+        if call.backend == "cpu":
             self.before_host_reads(call.tensors)
         follows_another = any(self._reaching(call.tensors, is_download) for is_download in (True, False))
         is_full = len(self.under_way) >= _MOST_UNDER_WAY
-        if call.device.type != "cpu" and (not is_copy or follows_another or is_full):
+        if call.backend != "cpu" and (not is_copy or follows_another or is_full):
             self.finish(call)
         for copy in [copy for copy in self._finished_by_us if copy.source_key in written]:
             self._finished_by_us = [other for other in self._finished_by_us if other is not copy]
@@ -211,7 +211,7 @@ def _held(value: Any) -> Any:
 
 
 def _stream(call: Call) -> Any:
-    return torch.cuda.current_stream(call.device) if call.device.type == "cuda" else None
+    return torch.cuda.current_stream(call.device) if call.backend == "cuda" else None
 
 
 def _overlap(one: torch.Tensor, other: torch.Tensor) -> bool:

@@ -69,9 +69,9 @@ class Watcher:
         # One op at a time: else another thread's writes and late errors would be laid to this op.
         self.lock = threading.RLock()
 
-    def ran_routine(self, op: Any) -> None:
+    def ran_routine(self, counts: bool) -> None:
         self.model.notice_routine()
-        if self.routine[op]:
+        if counts:
             self.record.sampled_out()
 
     def run(self, call: Call) -> Any:
@@ -79,7 +79,9 @@ class Watcher:
         self._costly_checks.before(call)
         if _computes_nothing(call) or (self.printing.active and _picks_elements(call)):
             return call.run()
-        if call.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+        if _reads_host_number(call) and not self._copies.are_of_interest:
+            return call.run()
+        if call.backend == "cuda" and torch.cuda.is_current_stream_capturing():
             self.record.not_compared(str(call.op), "was captured in a CUDA graph")
             return call.run()
         if self._copies.under_way and (call.schema.is_view or not check.has_values(call)):
@@ -207,7 +209,7 @@ class Watcher:
             self.record.about_to_repeat(choice.described, *self.model.rough_place(), pieces)
         else:
             self.record.about_to_run(choice.described, self.model.place_of(call), pieces, choice.is_new)
-        if call.device.type == "cpu":
+        if call.backend == "cpu":
             return
         self._threads.add(threading.get_ident())
         if len(self._threads) > 1:
@@ -221,9 +223,9 @@ class Watcher:
         with contextlib.ExitStack() as around:
             if self._listens:
                 around.enter_context(self._listening())
-            if choice.is_new_kind and call.device.type == "mps":
+            if choice.is_new_kind and call.backend == "mps":
                 around.enter_context(self._slowness.hearing_of_fallbacks())
-            if is_read and call.device.type != "cpu" and not call.schema.is_view:
+            if is_read and call.backend != "cpu" and not call.schema.is_view:
                 return self._costly_checks.run(call, choice.is_thorough)
             return check.run_on_device(call)
 
@@ -256,13 +258,18 @@ class Watcher:
 def _computes_nothing(call: Call) -> bool:
     """On an accelerator even a view or an allocation can fail, so there each one is recorded."""
     is_query = call.schema.namespace != "aten" and not call.tensors
-    if call.device.type == "meta" or call.schema.namespace == "profiler" or is_query:
+    if call.backend == "meta" or call.schema.namespace == "profiler" or is_query:
         return True
-    return call.device.type == "cpu" and (call.schema.is_view or not check.has_values(call))
+    return call.backend == "cpu" and (call.schema.is_view or not check.has_values(call))
+
+
+def _reads_host_number(call: Call) -> bool:
+    """Adam asks each parameter for its step twice, which can be a fifth of a program's calls."""
+    return call.schema.name == "_local_scalar_dense" and call.backend == "cpu"
 
 
 def _may_vary(call: Call) -> bool:
-    return call.device.type != "cpu" and ("backward" in call.schema.name or adds_in_any_order(call))
+    return call.backend != "cpu" and ("backward" in call.schema.name or adds_in_any_order(call))
 
 
 def _picks_elements(call: Call) -> bool:
