@@ -43,10 +43,13 @@ def synchronize(device: str) -> None:
     """Wait for the device, which is when its errors arrive."""
     import torch
 
-    if kind_of(device) == "cpu":
+    kind, _, index = device.partition(":")
+    if kind == "cpu":
         return
     module = module_of(device)
-    if hasattr(module, "synchronize"):
+    if index and kind != "mps":
+        module.synchronize(int(index))
+    elif hasattr(module, "synchronize"):
         module.synchronize()
     else:
         torch.zeros(1, device=device).cpu()  # before torch 2.0, only a copy waits for MPS

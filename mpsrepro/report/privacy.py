@@ -33,9 +33,12 @@ _SECRET_NAME = re.compile(
     r"|(?<!pad.)(?<![be]os.)(?<!unk.)(?<!sep.)(?<!cls.)(?<!mask.)(?<!stop.)(?<!image.)token"
     r")(?i:[_-](?:prod|production|dev|test|staging|old|new|read|write|\d+))?$|_KEY$"
 )
+_RANDOM = re.compile(r"(?=[A-Za-z]{0,15}\d)[A-Za-z\d]{16}")
+"""A mere `key` is as often that of a dictionary, so its value must look drawn at random."""
 _NAMED_LITERAL = re.compile(
     r"""(?<![\w-])(?: (?P<name>[\w-]{1,80}) ["']?\]? (?::[\w\ |\[\]]{1,60}(?==))? \s{0,20}[=:]
-          | (?P<given>--[\w-]{1,80}|[A-Z][A-Z\d_]{1,80}) ["'], (?:[^()\n]{0,200}?default\ ?=)? )
+          | (?P<given>--[\w-]{1,80}|[A-Z][A-Z\d_]{1,80}|(?<=\.get\(["'])[\w-]{1,80})
+            ["'], (?:[^()\n]{0,200}?default\ ?=)? )
         (?:\s{0,20}\((?=\n))? \s{0,20}(?:[rbu]|f(?![^\n]{0,200}\{))?(?P<quote>"{3}|'{3}|["'])
         (?P<value>(?:(?!(?P=quote))[^\\\n]|\\.){1,4000}) (?P=quote)""",
     re.VERBOSE,
@@ -155,7 +158,8 @@ def _name_and_value(literal: re.Match[str]) -> tuple[str, str]:
 
 def _is_named_secret(name: str, value: str, shortest: int) -> bool:
     is_placeholder = value.startswith(("<", "--"))
-    return len(value) >= shortest and not is_placeholder and bool(_SECRET_NAME.search(name))
+    is_secret_name = _SECRET_NAME.search(name) or (name.lower().endswith("key") and _RANDOM.search(value))
+    return len(value) >= shortest and not is_placeholder and bool(is_secret_name)
 
 
 def _masked_if_secret(found: re.Match[str]) -> str:

@@ -1,5 +1,6 @@
 import pytest
 
+from mpsrepro.probe.devices import synchronize
 from tests.support.batches import fields, run_batch
 
 SPELLINGS = {
@@ -103,3 +104,11 @@ def test_an_error_that_arrives_after_the_last_line_is_seen(cli, write, standin):
     code = "import torch; -torch.ones(2, device='mps')"
     outcome = cli("run", "-c", code, "--torch", standin(late), "--no-watch", "--json").outcome
     assert fields(outcome, "verdict", "message") == ("error", "RuntimeError: kernel failed")
+
+
+def test_the_gpu_that_ran_the_op_is_waited_for(monkeypatch):
+    waited = []
+    monkeypatch.setattr("torch.cuda.synchronize", lambda device=None: waited.append(device))
+    for device in ("cuda:1", "cuda", "cpu"):
+        synchronize(device)
+    assert waited == [1, None]

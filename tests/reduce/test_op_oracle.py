@@ -41,6 +41,8 @@ ENDINGS = {
     "is_wrong": {"finding": "values", "exception": "AssertionError"},
     "is_misshapen": {"finding": "shape", "exception": "AssertionError"},
     "raises": {"op": OP.name, "exception": "RuntimeError", "error": "no graph"},
+    "is_refused_alike": {"cpu_refusal": "index 7 is out of range"},
+    "is_refused_otherwise": {"cpu_refusal": "k must be positive"},
     "raises_otherwise": {"op": OP.name, "exception": "RuntimeError", "error": "bad shape"},
 }
 
@@ -83,7 +85,8 @@ def scripts(*words):
 @given(words=st.permutations([word for word in DEATHS | ENDINGS if word != "drops_work"]))
 def test_only_the_same_failure_in_the_op_itself_counts_wherever_it_stands(failure, shown_by, words):
     oracle, trials = oracle_for(failure)
-    expected = {"passes": "absent", "is_wrong_unchecked": "wrong", shown_by: "shown"}
+    expected = {"is_wrong_unchecked": "wrong", shown_by: "shown"}
+    expected |= dict.fromkeys(("passes", "is_refused_alike", "is_refused_otherwise"), "absent")
     assert oracle.results(scripts(*words)) == [expected.get(word, "unclear") for word in words]
     assert len(trials) == 1 + sum(word in DEATHS for word in words[:-1])
 
@@ -94,6 +97,12 @@ def test_the_search_goes_past_another_failure_and_stops_at_its_own(failure, word
     candidates = scripts("passes", "faults", word, word, "hangs")
     assert oracle.first_failing(candidates) is candidates[2]
     assert [words_in(trial)[0] for trial in trials] == ["passes", word]
+
+
+def test_a_missing_check_is_absent_only_where_the_device_refuses_the_same_mistake():
+    accepts = Finding(kind="accepts", summary="", op=OP, call="", cpu_error="index 99 is out of range")
+    oracle, _ = oracle_for({"verdict": "mismatch", "findings": (accepts,)})
+    assert oracle.results(scripts("is_refused_alike", "is_refused_otherwise")) == ["absent", "unclear"]
 
 
 def test_a_script_is_run_once_among_others_and_once_alone():

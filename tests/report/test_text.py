@@ -113,6 +113,7 @@ def test_private_things_are_replaced(redactor, text, public):
     [
         "wandb.login(key='SECRET')",
         "login('SECRET')",
+        "password = config.get('password', 'SECRET')",
         "get(url, auth=('bob', 'SECRET'))",
         "SECRET_KEY = '''SECRET'''",
         "SECRET_KEY = (\n    'SECRET'\n)",
@@ -139,11 +140,17 @@ def test_a_secret_is_replaced_however_it_is_written(redactor, code):
     [
         "token = f'{prefix}-abcdef'",
         "os.system(f'x --token {token} --eos-token endoftext --token $HF_TOKEN --use_auth_token True')",
+        "os.system('x --key layer1_conv2_weight'); config.get('optimizer', 'adamw8bit')",
         "url = 'git+https://host:81/a.git@v1'",
     ],
 )
 def test_code_that_holds_no_secret_stays(redactor, code):
     assert redactor.script(code) == code
+
+
+@pytest.mark.parametrize("code", ["os.system('upload --key {}')", "client = Client(key='{}')"])
+def test_a_mere_key_is_replaced_if_it_looks_random(redactor, code):
+    assert redactor.script(code.format("d41d8cd98f00b204e980")) == code.format("REDACTED")
 
 
 def test_punctuation_stays_outside_a_code_span(redactor):

@@ -350,6 +350,8 @@ class CandidateTried(AboutItem):
     exception: str | None = None
     error: str = ""
     reference_failed: bool = False
+    cpu_refusal: str = ""
+    """Where the script caught an error of the op's: what the CPU says to that call."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import torch
 from ..compare import check
 from ..compare.call import Call
 from ..compare.finding import describe_error
+from ..compare.refusals import error_on_cpu
 from ..context import Context
 from ..devices import synchronize
 from ..protocol.device_names import kind_of
@@ -40,10 +41,12 @@ class _CandidateWatcher(Watcher):
         self._worklist = worklist
         self._suspect, self._has_run_suspect = "", False
         self._tried = CandidateTried(0)
+        self._refused: Call | None = None
 
     def try_out(self, candidate: Candidate) -> CandidateTried:
         self._suspect, self._has_run_suspect = parse_op(candidate["op"]).operation, False
         self._tried = tried = CandidateTried(self._worklist.index)
+        self._refused = None
         self._worklist.doing("reference")
         with warnings.catch_warnings():
             warnings.filterwarnings("error", _MISFITTING_SIZES)
@@ -58,6 +61,9 @@ class _CandidateWatcher(Watcher):
             synchronize(self._context.device)
         except Exception:  # it would be laid to the next candidate
             self._worklist.must_stop = True
+        if self._refused and not raised and not isinstance(inputs := check.read_inputs(self._refused), str):
+            self._worklist.doing("reference")
+            tried.cpu_refusal = str(error_on_cpu(self._refused, inputs) or "")
         return tried
 
     def run(self, call: Call) -> Any:
@@ -76,7 +82,7 @@ class _CandidateWatcher(Watcher):
         if is_suspect and judged.finding and not self._tried.finding:
             self._tried.op, self._tried.finding = name, judged.finding["kind"]
         if ran.error is not None:
-            self._tried.op = name if is_suspect else None
+            self._tried.op, self._refused = (name, call) if is_suspect else (None, None)
             worklist.must_stop = ran.late  # after an error of its own, a device may refuse all work
             raise ran.error
         return ran.returned

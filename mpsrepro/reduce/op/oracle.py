@@ -151,7 +151,9 @@ class _Candidates(Batch[_Written]):
 
     def _judge(self, tried: CandidateTried) -> Tried:
         if tried.exception is None:
-            return "unclear" if tried.reference_failed else "wrong" if tried.finding else "absent"
+            if tried.reference_failed or self._is_another_mistake(tried):
+                return "unclear"
+            return "wrong" if tried.finding else "absent"
         if tried.exception == "AssertionError":
             is_same = (
                 self._oracle.failure.outcome.verdict == "mismatch" and tried.finding == self._oracle.finding
@@ -160,6 +162,13 @@ class _Candidates(Batch[_Written]):
         return self._compare(
             Symptom.of_error(describe_exception(tried.exception, tried.error), tried.exception, tried.op)
         )
+
+    def _is_another_mistake(self, tried: CandidateTried) -> bool:
+        """That the device refuses a negative `k` tells nothing of when it misses an overlap."""
+        if self._oracle.finding != "accepts":
+            return False
+        refusals = (self._oracle.failure.outcome.findings[0].cpu_error or "", tried.cpu_refusal)
+        return len({describe_exception("RuntimeError", text).signature for text in refusals}) > 1
 
     def _compare(self, symptom: Symptom) -> Tried:
         """Only the op itself counts: not the making of its inputs, nor the reference."""
