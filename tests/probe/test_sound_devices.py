@@ -263,6 +263,10 @@ def test_a_dtype_argument_casts_infinity_to_any_integer(op):
     assert judged(op, [INFINITE.clamp(max=4)], tensor(2**63 - 8), dtype=torch.int64).finding
 
 
+def test_an_op_that_takes_only_a_shape_casts_nothing():
+    assert judged(aten.ones_like.default, [INFINITE], torch.zeros(2, 2).long(), dtype=torch.int64).finding
+
+
 def test_infinity_may_be_moved_into_integers_as_any_of_them():
     zeros, got = torch.zeros(1, 2, dtype=torch.int32), tensor([[1, 2**31 - 1]], dtype=torch.int32)
     assert judged(aten.select_scatter.default, [zeros, INFINITE[0], 0, 0], got).finding is None

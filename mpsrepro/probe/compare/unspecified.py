@@ -12,6 +12,7 @@ from typing import Any, Callable, List, Union
 
 import torch
 
+from ..calls import tensors_in
 from .accumulation import times_written
 from .call import Call
 from .tolerance import is_inexact, widen
@@ -135,7 +136,8 @@ def _undefined_cast(call: Call, got: Results, expected: Results) -> Excuses:
 def _cast_on_the_way(call: Call, got: Results, expected: Results) -> Excuses:
     """An op casts its inputs if it is given a `dtype`, or if it moves floats into integers."""
     casts = call.named.get("dtype") is not None or only_moves_values(call)
-    sources = [each for each in call.read if isinstance(each, torch.Tensor)] if casts else []
+    takes_only_shape = re.search(r"_like$|^new_", call.schema.name)
+    sources = tensors_in(call.read) if casts and not takes_only_shape else []
     return [any(_out_of_range(source, got[0]).any() for source in sources)]
 
 
