@@ -20,6 +20,7 @@ _SUMS = re.compile(
     r"|index_add|scatter_add|(_adaptive_)?avg_pool\dd|embedding_dense_backward"
 )
 _SCANS = ("cumsum", "cumprod", "logcumsumexp", "_logcumsumexp")
+_SCALED = ("addcmul", "addcdiv")
 _INDEXED_SUMS = ("scatter_add", "scatter_reduce", "index_add", "index_reduce", "bincount")
 _SCATTERED_GRADIENTS = re.compile(r"(embedding|upsample|_pad\d|pool|grid_sampler|unfold).*_backward")
 
@@ -64,14 +65,16 @@ def is_product_of_elements(call: Call) -> bool:
     return call.schema.name in ("prod", "cumprod")
 
 
-def largest_on_the_way(host: Call) -> torch.Tensor | None:
-    """For a sum or a product: how large a partial result of each element can be, in any order."""
+def has_partial_results(call: Call) -> bool:
+    return is_sum(call) or is_product_of_elements(call) or call.schema.name in _SCALED
+
+
+def largest_on_the_way(host: Call) -> torch.Tensor:
+    """For an op that `has_partial_results`: how large one can be for each element, in any order."""
     if is_product_of_elements(host):
         host = host.map(lambda name, it: widen(it).abs().clamp(min=1) if name == "self" else it)
-    elif host.schema.name in ("addcmul", "addcdiv"):
+    elif host.schema.name in _SCALED:
         host = host.map(lambda name, it: max(abs(it), 1) if name == "value" else it)
-    elif not is_sum(host):
-        return None
     return sum_of_magnitudes(host)
 
 

@@ -10,7 +10,7 @@ import torch
 from ..calls import constant_name
 from ..protocol.events import FindingData
 from . import reference, traits
-from .accumulation import gathered_error, is_product_of_elements, largest_on_the_way
+from .accumulation import gathered_error, has_partial_results, is_product_of_elements, largest_on_the_way
 from .call import Call
 from .dropout import wrong_share
 from .finding import finding, wrong_values
@@ -241,18 +241,18 @@ class Comparison:
 
     def _overflows_midway(self, index: int, got: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
         """Where a sound kernel may overflow. For a sum in float16, only the CPU's own overflow shows that."""
-        nowhere = torch.zeros_like(got, dtype=torch.bool)
-        exact = self._exact[index] if is_inexact(got) and self._precision(got).roundings else None
+        precision = self._precision(got)
+        is_half = got.dtype == torch.float16 and not is_product_of_elements(self.host)
+        is_bounded = has_partial_results(self.host) and self._inputs_are_finite()
+        may = not precision.elementwise if is_half else is_bounded
+        exact = self._exact[index] if may and is_inexact(got) and precision.roundings else None
         if exact is None or exact.shape != got.shape:
-            return nowhere
-        if got.dtype == torch.float16 and not is_product_of_elements(self.host):
-            fits = exact.to(got.dtype).isfinite()
-            on_cpu = ~expected.isfinite() & exact.isfinite() & (fits | got.isnan())
-            return nowhere if self._precision(got).elementwise else on_cpu
-        largest = largest_on_the_way(self.host) if self._inputs_are_finite() else None
-        if largest is None:
-            return nowhere
-        return (largest > torch.finfo(got.dtype).max) & ~(got.isfinite() & expected.isfinite())
+            return torch.zeros_like(got, dtype=torch.bool)
+        if not is_half:
+            is_vast = largest_on_the_way(self.host) > torch.finfo(got.dtype).max
+            return is_vast & ~(got.isfinite() & expected.isfinite())
+        fits = exact.to(got.dtype).isfinite()
+        return ~expected.isfinite() & exact.isfinite() & (fits | got.isnan())
 
     @functools.cached_property
     def _flushed(self) -> Comparison | None:

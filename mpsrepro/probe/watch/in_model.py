@@ -150,11 +150,10 @@ class ModelPlaces:
         calls.forget_the_oldest()
         named = self.names.fields(modules) if modules else InModelData()
         key = (*named.values(), *(value for frame in place["stack"] for value in frame.values()))
-        calls.present = calls.distinct.get(key) or calls.distinct.setdefault(
-            key, {**named, "forward_line": place["line"], "forward_stack": place["stack"]}
-        )
+        if key not in calls.distinct:
+            calls.distinct[key] = {**named, "forward_line": place["line"], "forward_stack": place["stack"]}
         calls.next_number = _next_node_number()
-        calls.by_number[calls.next_number - 1] = calls.present
+        calls.present = calls.by_number[calls.next_number - 1] = calls.distinct[key]
 
     def _of_node(self, node: Any) -> InModelData:
         if node.name().endswith("::AccumulateGrad"):

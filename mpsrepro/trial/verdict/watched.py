@@ -221,8 +221,8 @@ def _explained(outcome: Outcome, watched: Outcome, log: WatchLog) -> Outcome:
     for site, finding in log.found:
         if finding.kind not in WRONG_RESULTS and _is_cause(finding, outcome, watched):
             return blamed(_in_the_light_of(finding, outcome), site, finding, log)
-    for site, finding in log.found:
-        if outcome.verdict == "error" and _follows_from_its_form(finding, outcome):
+    for site, finding in log.found if outcome.verdict == "error" else ():
+        if _follows_from_its_form(finding, outcome):
             return blamed(outcome, site, finding, log)
     for wrote in log.wrote:
         if (said := recognise(wrote.text)) and said.signature == outcome.signature:
