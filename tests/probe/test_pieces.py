@@ -6,7 +6,7 @@ import random
 import pytest
 import torch
 
-from mpsrepro.probe.compare import check, pieces
+from mpsrepro.probe.compare import check, memory, pieces
 from mpsrepro.probe.compare.call import Call
 from mpsrepro.probe.compare.tolerance import Override
 
@@ -44,16 +44,26 @@ CALLS = {
     "foreach": lambda: (aten._foreach_mul.ScalarList, lists(), [1.5, 2.5, 3.5, 4.5]),
     "foreach in place": lambda: (aten._foreach_addcdiv_.Scalar, lists(), lists(), lists(), 0.5),
 }
+# Only a sample of these is cut.
+SAMPLED = {
+    **CALLS,
+    "embedding": lambda: (aten.embedding.default, rand(9, 20), torch.arange(12).view(3, 4) % 9),
+    "embedding's gradient": lambda: (
+        aten.embedding_dense_backward.default,
+        *(rand(3, 4, 20), torch.arange(12).view(3, 4) % 9, 10, 2, True),
+    ),
+}
 
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     for name in ("ELEMENTS", "SAMPLE_ELEMENTS", "LEAST_ELEMENTS"):
         monkeypatch.setattr(pieces, name, 50)
+    monkeypatch.setattr(memory, "_STRETCH_BYTES", 256)
 
 
 def call_of(name):
-    op, *args = CALLS[name]()
+    op, *args = SAMPLED[name]()
     return Call(op, args, {})
 
 
@@ -87,7 +97,7 @@ def test_wrong_elements_are_counted_and_located_in_the_whole(name):
 
 
 @pytest.mark.parametrize("error", [0, 100])
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", SAMPLED)
 def test_a_first_sample_has_the_last_element(name, error):
     call = call_of(name)
     sample = check.read_sample(call, pieces.some_pieces(call, random.Random(0), with_ends=True))
@@ -98,7 +108,7 @@ def test_a_first_sample_has_the_last_element(name, error):
     assert (judgement.finding is not None, judgement.not_compared) == (bool(error), None)
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", SAMPLED)
 def test_the_piece_with_an_element_shows_that_it_is_wrong(name):
     which = 3 if "foreach" in name else 0
     shape = (first := call_of(name)).results(first.run())[which].shape
@@ -119,6 +129,15 @@ def test_pieces_that_are_only_counted_tell_whether_they_are_finite(last, is_fini
 
     _, judgement = judged(call_of("rows"), spoil)
     assert (judgement.finding["non_finite"], judgement.is_finite) == (not is_finite, is_finite)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_scattered_elements_are_read_in_short_stretches(seed, monkeypatch):
+    lot, read = random.Random(seed), []
+    part = rand(60, 4, 16)[lot.randrange(9) :, 1:, 3 : lot.randrange(4, 9)].permute(lot.sample(range(3), 3))
+    monkeypatch.setattr(memory, "on_host", lambda tensor: read.append(memory.span(tensor)) or tensor)
+    assert torch.equal(memory.gathered(part), part)
+    assert max(end - start for start, end in read) <= 256
 
 
 def test_every_sample_of_a_list_has_its_strided_entry():

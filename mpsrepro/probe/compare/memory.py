@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Iterable, NamedTuple
 
 import torch
@@ -15,6 +16,9 @@ HELD_BYTES = 64 << 20
 """Up to this size all of a call's inputs are copied first. Beyond it, the small and the written ones."""
 SMALL_BYTES = 1 << 20
 _ALIGNMENT = 16
+_STRETCH_BYTES = 4 << 20
+_FRESH_BYTES = 32 << 20
+"""From this size on, `malloc` never reuses memory."""
 
 
 class ReadError(Exception):
@@ -56,7 +60,12 @@ def read_bytes(tensor: torch.Tensor, start: int, end: int) -> torch.Tensor:
         return torch.empty(0, dtype=torch.uint8, device="cpu")
     flat = view_on(tensor.untyped_storage(), torch.uint8, start, (end - start,), (1,))
     try:
-        return flat.clone() if flat.device.type == "cpu" else flat.cpu()
+        if flat.is_cpu:
+            return flat.clone()
+        if end - start < _FRESH_BYTES:
+            return flat.cpu()
+        # All cores then take the page faults, which cost ten times as much as the copy.
+        return torch.zeros(end - start, dtype=torch.uint8, device="cpu").copy_(flat)
     except Exception as error:
         raise ReadError from error
 
@@ -95,6 +104,17 @@ def _window_to_read(tensors: list[torch.Tensor]) -> Window:
 def on_host(tensor: torch.Tensor) -> torch.Tensor:
     """A tensor's present values, with its strides. Not to be written: it may be the tensor itself."""
     return tensor if tensor.device.type == "cpu" else read_window([tensor], margin=0).view(tensor)
+
+
+def gathered(tensor: torch.Tensor) -> torch.Tensor:
+    """As `on_host`, but elements that lie far apart are read a stretch at a time, and made dense."""
+    start, end = span(tensor)
+    if end - start <= max(_STRETCH_BYTES, 2 * weight([tensor])):
+        return on_host(tensor)
+    dim = max(range(tensor.dim()), key=lambda dim: (tensor.shape[dim] - 1) * tensor.stride(dim))
+    first, last = span(tensor.narrow(dim, 0, 1))
+    step = math.ceil(max(_STRETCH_BYTES, last - first) / (tensor.stride(dim) * tensor.element_size()))
+    return torch.cat([dense(on_host(stretch)) for stretch in tensor.split(step, dim)], dim)
 
 
 def dense(tensor: torch.Tensor) -> torch.Tensor:

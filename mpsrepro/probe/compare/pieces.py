@@ -210,6 +210,12 @@ def _cuts(call: Call, is_sample: bool) -> tuple[list[_Cut], int]:
         return [_Cut(len(source), {"input": -source.dim()}, -source.dim())], 0
     if name == "nll_loss_backward" and named["self"].dim() == 2:
         return [_Cut(len(named["self"]), {"self": -2, "target": -1, "grad_output": -1}, -2)], 0
+    if name == "embedding" and is_sample and named["weight"].dim() == 2:  # any row may be looked up
+        width = named["weight"].shape[-1]
+        return [_Cut(width, {"weight": -1}, -1)], named["indices"].numel() * width
+    if name == "embedding_dense_backward" and is_sample and named["grad_output"].dim():
+        width = named["grad_output"].shape[-1]
+        return [_Cut(width, {"grad_output": -1}, -1)], named["num_weights"] * width
     tensors = [value for value in call.tensors if value is not named.get("scalars")]
     if not tensors:
         return [], 0

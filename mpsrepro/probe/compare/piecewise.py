@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable, Iterator
+import functools
+from typing import Any, Callable, Iterable, Iterator
 
 import torch
 
@@ -11,7 +12,7 @@ from ..protocol.events import FindingData
 from .call import Call
 from .dropout import Dropped
 from .finding import SAMPLES, summarise_values
-from .memory import Inputs, on_host, read_window, span
+from .memory import Inputs, gathered, on_host, read_window, span
 from .pieces import Piece
 from .reference import host_call
 from .results import Comparison, Judgement, NotCompared
@@ -26,17 +27,21 @@ def refuse_beyond_limit(size: int) -> None:
 
 
 class PieceReader:
-    """A piece is read flat, with whatever lies between its elements. So a scattered one is read only once."""
+    """Reads pieces flat, with whatever lies between their elements.
+
+    Where all pieces are compared, a tensor whose pieces are scattered is therefore read only once, and kept.
+    """
 
     def __init__(self, call: Call, inputs: Inputs) -> None:
         self._call, self._inputs = call, inputs
         self._whole: dict[int, torch.Tensor] = {}
         self._early: list[Call] = []
+        self._is_sample = False
 
     def read_before_it_runs(self, pieces: list[Piece]) -> None:
-        """For inputs that hold none of the call's large tensors."""
+        """For a sample, whose inputs hold none of the call's tensors."""
+        self._is_sample = True
         self._early = list(map(self._host_call, pieces))
-        self._whole = {}
 
     def comparisons(
         self, pieces: list[Piece], results: list[Any], override: Override
@@ -63,30 +68,30 @@ class PieceReader:
             held = self._inputs.twins.get(id(tensor))
             if held is not None:
                 return piece.of_input(name, held)
-            part = piece.of_input(name, tensor)
             if storage_key(tensor) in written or not tensor.dim():  # `on_host` would not copy a CPU tensor
+                part = piece.of_input(name, tensor)
                 return read_window([part], margin=0).view(part)
-            whole = self._as_a_whole(tensor, part)
-            return on_host(part) if whole is None else piece.of_input(name, whole)
+            return self._read(tensor, functools.partial(piece.of_input, name))
 
         return host_call(piece.call.map(twin), lambda tensor: tensor)
 
     def _read_result(self, piece: Piece, result: Any) -> Any:
         if not isinstance(result, torch.Tensor):
             return result
-        part = piece.of_result(result)
-        whole = self._as_a_whole(result, part) if piece.ranges else None
-        return on_host(part) if whole is None else piece.of_result(whole)
+        return self._read(result, piece.of_result) if piece.ranges else on_host(result)
 
-    def _as_a_whole(self, tensor: torch.Tensor, part: torch.Tensor) -> torch.Tensor | None:
-        """A host copy, if the part spans most of the tensor."""
+    def _read(self, tensor: torch.Tensor, cut: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+        """What `cut` takes of a tensor, on the host."""
         if id(tensor) not in self._whole:
+            part = cut(tensor)
             (start, end), (first, last) = span(tensor), span(part)
             if 2 * (last - first) <= end - start:
-                return None
+                return on_host(part)
             refuse_beyond_limit(end - start)
+            if self._is_sample:
+                return gathered(part)
             self._whole[id(tensor)] = on_host(tensor)
-        return self._whole[id(tensor)]
+        return cut(self._whole[id(tensor)])
 
 
 def judge_together(comparisons: Iterable[tuple[Piece, Comparison]], *, is_sample: bool) -> Judgement:

@@ -26,6 +26,7 @@ bias = None if is_causal else torch.randn(2, 3, 20, 30).to("mps")
 y = torch.ops.aten._scaled_dot_product_efficient_attention(q, k, v, bias, True, rate, is_causal)[0]  {}
 (y * y).sum().backward()  {}
 """
+SCATTERED = "y.uniform_().t() @ y[:, :2] if step < 20 else None"
 FUSED = "aten._scaled_dot_product_efficient_attention"
 SNIPPETS = {
     "wrong": Snippet("mismatch", "aten.asinh.default", LONG.format("y.asinh()", [4], False)),
@@ -34,6 +35,7 @@ SNIPPETS = {
     "nan_in_place": Snippet("mismatch", "aten.cos_.default", LONG.format("y.cos_()", [4], False)),
     "abort": Snippet("crash", "aten.erf.default", LONG.format("y.erf()", [4], True)),
     "sound": Snippet("pass", None, LONG.format("y.atan()", [600, 1000], False).replace("# <-", "")),
+    "scattered": Snippet("pass", None, LONG.format(SCATTERED, [9000, 1000], False).replace("# <-", "")),
     "dropout": Snippet("pass", None, ATTENTION.format(0.3, True, "", "")),
     "drops_nothing": Snippet("mismatch", f"{FUSED}.default", ATTENTION.format(0.5, False, "# <-", "")),
     "not_scaled": Snippet("mismatch", f"{FUSED}.default", ATTENTION.format(0.25, False, "# <-", "")),
@@ -69,6 +71,12 @@ def test_a_pass_says_how_much_was_compared(outcomes):
     coverage, message = outcomes["sound"]["coverage"], outcomes["sound"]["message"]
     assert 0 < coverage["compared_in_part"] < 20 and coverage["sampled_out"] > 80 and coverage["kinds"] > 50
     assert f"({coverage['compared_in_part']} of them in part)" in message and "--watch-all" in message
+
+
+def test_pieces_that_lie_all_over_a_large_tensor_are_compared(outcomes):
+    coverage = outcomes["scattered"]["coverage"]
+    assert coverage["compared_in_part"] >= 4
+    assert not coverage["not_compared"]
 
 
 def test_a_finding_in_a_piece_says_so(outcomes):
