@@ -21,6 +21,8 @@ from .module_names import Module, ModuleNames
 from .optimisers import Optimised, Optimisers
 
 _STEP_MARK = "Optimizer.step#"
+_MARK = "<mpsrepro>"
+"""A key among a frame's variables, so that it lasts just as long as the frame."""
 _MOST_FORWARD_CALLS = 50_000
 _NODES_OF_ONE_CALL = 4
 _NOWHERE: InModelData = {"forward_line": None}
@@ -68,6 +70,7 @@ class _ForwardCalls(threading.local):
     def __init__(self) -> None:
         self.by_number: dict[int, InModelData] = {}
         self.distinct: dict[Hashable, InModelData] = {}
+        self.marks: dict[Hashable, object] = {}
         self.next_number = _next_node_number()
         self.present: InModelData | None = None
         """That of the op which is about to run, if it has made a node."""
@@ -76,6 +79,7 @@ class _ForwardCalls(threading.local):
         if len(self.by_number) >= _MOST_FORWARD_CALLS:
             self.by_number = dict(list(self.by_number.items())[_MOST_FORWARD_CALLS // 2 :])
             self.distinct.clear()
+            self.marks.clear()
 
 
 class ModelPlaces:
@@ -146,14 +150,32 @@ class ModelPlaces:
 
     def _notice_node(self) -> None:
         """Autograd has made an op's node by the time that the op reaches a dispatch mode."""
-        calls, place, modules = self._forward, self._places.here(), callers().modules
+        calls, key = self._forward, self._stack_key()
         calls.forget_the_oldest()
-        named = self.names.fields(modules) if modules else InModelData()
-        key = (*named.values(), *(value for frame in place["stack"] for value in frame.values()))
         if key not in calls.distinct:
+            place, named = self._places.here(), self._present_module()
             calls.distinct[key] = {**named, "forward_line": place["line"], "forward_stack": place["stack"]}
         calls.next_number = _next_node_number()
         calls.present = calls.by_number[calls.next_number - 1] = calls.distinct[key]
+
+    def _stack_key(self) -> Hashable:
+        """Equal only for equal stacks. A module's call gets a mark, so its later ops walk no further."""
+        inner, frame = _up_to_module_call(sys._getframe(3))
+        if frame is None:
+            return inner
+        variables = frame.f_locals
+        if _MARK not in variables:
+            outer, caller = _up_to_module_call(frame.f_back)
+            while caller is not None and _MARK not in caller.f_locals:
+                further, caller = _up_to_module_call(caller.f_back)
+                outer += further
+            key = (*self._present_module().values(), outer, caller and caller.f_locals[_MARK])
+            variables[_MARK] = self._forward.marks.setdefault(key, object())
+        return inner, variables[_MARK]
+
+    def _present_module(self) -> InModelData:
+        modules = callers().modules
+        return self.names.fields(modules) if modules else {}
 
     def _of_node(self, node: Any) -> InModelData:
         if node.name().endswith("::AccumulateGrad"):
@@ -198,6 +220,16 @@ def callers() -> Callers:
             is_in_backward = True
         frame = frame.f_back
     return Callers(modules[::-1], optimisers, is_in_backward)
+
+
+def _up_to_module_call(frame: Any) -> tuple[tuple[Any, ...], Any]:
+    """Where each frame stands, from this one to the nearest call of a module. And that call's frame."""
+    positions: list[Any] = []
+    module_call = _code_of_callers()[0]
+    while frame is not None and (code := frame.f_code) is not module_call:
+        positions += code.co_filename, code.co_firstlineno, frame.f_lasti
+        frame = frame.f_back
+    return tuple(positions), frame
 
 
 @functools.lru_cache(maxsize=None)

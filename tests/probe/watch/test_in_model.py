@@ -75,6 +75,23 @@ SOURCES = {
     "backward_alone": """
         y = nn.functional.softplus(x.requires_grad_(), beta=3)  # forward call
         y[0].sum().backward()""",
+    "called_twice": """
+        soft, x = nn.Sequential(nn.Softplus(beta=3)), x.requires_grad_()
+        unused = soft(x)
+        y = soft(x)  # forward call
+        y.sum().backward()""",
+    "called_in_two_places": """
+        class Twice(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.soft = nn.Sequential(nn.Softplus(beta=3))
+            def forward(self, x):
+                unused = self.soft(x * 2)
+                return self.soft(x)  # forward call
+        Twice()(x.requires_grad_()).sum().backward()""",
+    "twin_layers": """
+        net = nn.ModuleDict({name: nn.Softplus(beta=3) for name in ("first", "second", "third")})
+        [layer(x.requires_grad_()) for layer in net.values()][1].sum().backward()""",
     "optimiser": OPTIMISER + "optimiser = torch.optim.AdamW(net.parameters())" + TRAIN,
     "foreach": OPTIMISER + "optimiser = torch.optim.AdamW(net.parameters(), foreach=True)" + TRAIN,
     "loose_parameter": OPTIMISER
@@ -145,6 +162,7 @@ def outcome_of(standin, tmp_path_factory):
         ("backward", "mismatch", "blocks.1.1", "backward"),
         ("checkpointed", "mismatch", "blocks.1.1", "backward"),
         ("backward_alone", "mismatch", None, "backward"),
+        ("twin_layers", "mismatch", "second", "backward"),
         ("transformers", "mismatch", "model.layers.1.mlp.down_proj", "forward"),
     ],
 )
@@ -165,7 +183,10 @@ def test_an_op_outside_any_model_has_no_module(outcome_of):
 
 @pytest.mark.parametrize(
     ("name", "mark"),
-    [("backward", "# in forward"), ("checkpointed", "# in forward"), ("backward_alone", "# forward call")],
+    [
+        *((name, "# in forward") for name in ("backward", "checkpointed")),
+        *((name, "# forward call") for name in ("backward_alone", "called_twice", "called_in_two_places")),
+    ],
 )
 def test_a_backward_op_has_the_line_of_its_forward_call(outcome_of, name, mark):
     outcome, lines = outcome_of(name), source_of(name).splitlines()
