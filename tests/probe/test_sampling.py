@@ -74,6 +74,13 @@ def test_a_large_call_is_compared_whole_once_and_then_in_pieces(sampler):
     assert extent(sampler, aten.erf.default, torch.empty(1 << 21)) == "pieces"
 
 
+def test_a_large_call_is_the_last_of_its_op_to_get_the_costly_checks(sampler):
+    sizes = (3, 40, 1 << 20, 1 << 21)
+    calls = [Call(aten.rand_like.default, [torch.empty(size)], {}) for size in sizes]
+    thorough = [sampler.choose(call.as_if_on(torch.device("mps"))).is_thorough for call in calls]
+    assert thorough == [True, True, True, False]
+
+
 def test_a_repeat_is_described_with_its_own_fractions(sampler):
     x = torch.empty(3)
     for rate in (0.5, 0.25):

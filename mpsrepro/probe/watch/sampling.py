@@ -31,7 +31,10 @@ WHOLE_CALLS = 200
 ROUTINE_CALLS = 500
 LARGE_BYTES = 2 << 20
 THOROUGH_KINDS = 8
-"""The first call of so many shapes of each op gets the checks that take many further calls."""
+"""The first call of so many shapes of each op gets the checks that take many further calls.
+
+In a long program a large one is the last, since further draws of that size take seconds.
+"""
 
 _GAP_OF_A_KIND, _GAP_OF_AN_OP, _LARGEST_GAP = 16, 8, 5000
 _SMALL_INTEGER = 16
@@ -129,9 +132,9 @@ class Sampler:
         known.kind.postpone()
         known.op.postpone()
         known.op.forms.add(known.form)
-        known.op.shapes += is_new
-        is_thorough = is_new and known.op.shapes <= THOROUGH_KINDS and call.backend != "cpu"
         can_wait = known.size > LARGE_BYTES and self._calls > WHOLE_CALLS and not self._compares_all
+        is_thorough = is_new and known.op.shapes < THOROUGH_KINDS and call.backend != "cpu"
+        known.op.shapes += is_new * (THOROUGH_KINDS if can_wait else 1)
         return Choice(*known.left_out[:4], extent, is_new, known.kind.calls == 1, is_thorough, can_wait)
 
     def is_routine(self, op: Any) -> bool:
