@@ -41,8 +41,6 @@ def has_mps_elsewhere() -> bool | None:
 
 def synchronize(device: str) -> None:
     """Wait for the device, which is when its errors arrive."""
-    import torch
-
     kind, _, index = device.partition(":")
     if kind == "cpu":
         return
@@ -52,6 +50,8 @@ def synchronize(device: str) -> None:
     elif hasattr(module, "synchronize"):
         module.synchronize()
     else:
+        import torch
+
         torch.zeros(1, device=device).cpu()  # before torch 2.0, only a copy waits for MPS
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import operator
 from typing import Any, Callable, Sequence
 
 import torch
@@ -52,8 +51,12 @@ class Schema:
 
 
 schema_of = functools.lru_cache(maxsize=None)(Schema)
-# torch builds this string anew each time, and each watched op needs it often.
-_type_of = functools.lru_cache(maxsize=None)(operator.attrgetter("type"))
+
+
+@functools.lru_cache(maxsize=None)
+def _type_and_name(device: torch.device) -> tuple[str, str]:
+    """torch builds these strings anew each time, and each watched op needs them."""
+    return device.type, str(device)
 
 
 @functools.lru_cache(maxsize=None)
@@ -83,8 +86,8 @@ class Call:
                 if not tensor.is_cpu:
                     self.device = tensor.device
                     break
-        self.backend: str = _type_of(self.device)
-        """The type of its device."""
+        self.backend, self.device_name = _type_and_name(self.device)
+        """Such as `cuda`, and `cuda:1`."""
 
     def run(self) -> Any:
         return self.op(*self.args, **self.kwargs)
@@ -111,7 +114,7 @@ class Call:
     def as_if_on(self, device: torch.device) -> Call:
         """The same arguments, to be judged as a call on that device. It keeps none of its memory alive."""
         other = copy.copy(self)
-        other.device, other.backend = device, device.type
+        other.device, (other.backend, other.device_name) = device, _type_and_name(device)
         return other
 
     def results(self, returned: Any) -> list[Any]:

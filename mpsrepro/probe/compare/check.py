@@ -136,7 +136,7 @@ def run_on_device(call: Call, meanwhile: Callable[[Any], None] = lambda returned
     try:
         if call.backend not in ("cpu", "meta"):
             meanwhile(returned)
-            synchronize(str(call.device))
+            synchronize(call.device_name)
     except Exception as error:
         return Ran(returned, error, late=True)
     return Ran(returned)

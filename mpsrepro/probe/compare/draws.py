@@ -69,7 +69,7 @@ class _Drawer:
     def on_device(self) -> torch.Tensor:
         spare = with_spare_targets(self._call)
         result = spare.results(spare.run())[0]
-        synchronize(str(spare.device))
+        synchronize(spare.device_name)
         return dense(on_host(result))
 
     def after_seeding(self, seed: int) -> torch.Tensor:

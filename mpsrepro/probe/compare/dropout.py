@@ -70,7 +70,7 @@ class Dropped:
         with keeping_generators(call.backend):
             module_of(call.backend).set_rng_state(self._state, call.device)
             results = leaves(call.run())
-        synchronize(str(call.device))
+        synchronize(call.device_name)
         return results[2 if _is_backward(call) else 0]
 
 

@@ -48,7 +48,7 @@ class OtherTensors:
         others = [each for each in live if each is not None and not any(_alias(each, used) for used in own)]
         if not others:
             return []
-        synchronize(str(call.device))
+        synchronize(call.device_name)
         flats = [view_on(storage, torch.uint8, 0, (storage.nbytes(),), (1,)) for storage in others]
         try:
             return [(flat, bytes_of(flat)) for flat in flats]

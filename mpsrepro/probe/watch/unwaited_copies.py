@@ -129,7 +129,7 @@ class UnwaitedCopies:
         ]
         copies, self.under_way = self.under_way, []
         early = [bytes_of(copy.result) if copy.is_download else None for copy in copies]
-        synchronize(str(copies[0].call.device))
+        synchronize(copies[0].call.device_name)
         for early_read, copy in early_reads:
             self._report(copy, finding("race", UNFINISHED) if early_read.was_unfinished() else None)
         for copy, seen in zip(copies, early):
@@ -179,7 +179,7 @@ def _when_raced(call: Call, override: Override) -> FindingData | None:
         result = first.run()
         flat_view(source).bitwise_not_()
         second.run()
-        synchronize(str(spare.device))
+        synchronize(spare.device_name)
         if _fault_in(spare, result, override):
             return finding("race", _OVERTAKEN)
     return None
@@ -192,7 +192,7 @@ def _when_freed(call: Call, override: Override) -> FindingData | None:
         spare = with_spare_targets(call)
         result = spare.map(lambda _, value: same_layout_copy(kept) if value is kept else value).run()
         flat_view(same_layout_copy(kept)).bitwise_not_()
-        synchronize(str(spare.device))
+        synchronize(spare.device_name)
         if _fault_in(spare, result, override):
             return finding("race", _FREED)
     return None
