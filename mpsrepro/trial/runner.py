@@ -68,7 +68,7 @@ class LocalRunner:
         queued: deque[Future[Reply]] = deque()
         try:
             for trial in trials:
-                queued.append(self._threads.submit(self._run, trial))
+                queued.append(self._submit(trial))
                 while queued and (queued[0].done() or len(queued) >= self.jobs * _QUEUED_FOR_EACH_JOB):
                     yield result_of(queued.popleft())
             while queued:
@@ -105,7 +105,14 @@ class LocalRunner:
         self._provider = Provider(self._progress)
         self._stopping = threading.Event()
         self._threads = ThreadPoolExecutor(self.jobs, "trial")
+        self._unfinished: set[Future[Reply]] = set()
         self._cut_short: list[tuple[Trial, Outcome]] = []
+
+    def _submit(self, trial: Trial) -> Future[Reply]:
+        future = self._threads.submit(self._run, trial)
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        return future
 
     def _run(self, trial: Trial) -> Reply:
         if trial.repro.unreadable:
@@ -158,8 +165,8 @@ class LocalRunner:
         )
 
     def _has_idle_core(self) -> bool:
-        with self._lock:
-            return sum(build.users for build in self._builds.values()) < (os.cpu_count() or 1)
+        """Trials that are still queued count too, since they take a core in a moment."""
+        return min(len(self._unfinished), self.jobs) < (os.cpu_count() or 1)
 
     def _close_idle_builds(self) -> None:
         """An open build holds memory here, and its place in the store."""
