@@ -144,8 +144,10 @@ class Stages:
         )
         if self.show:
             self.show(view)
-        for build in () if self.request.metric else likely_next:  # an install would be measured too
-            if build not in tested and not self.is_cheap(build):
+        upcoming = [build for build in likely_next if build not in tested]
+        # An install would be measured too. And it takes a core from a search that may need none.
+        if not self.request.metric and not any(map(self.is_cheap, upcoming)):
+            for build in upcoming:
                 self.session.runner.prefetch(self.session.tester(build).trial(self.repro))
 
     def known_marks(self, builds: Sequence[Build]) -> Marks:

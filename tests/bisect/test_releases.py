@@ -47,6 +47,15 @@ def test_likely_builds_are_fetched_ahead_and_stored_ones_go_first(history):
     assert list(history.runs)[2] == "2.2.1"
 
 
+def test_nothing_is_fetched_ahead_while_a_stored_build_may_come_next(history):
+    stored = {build.label for build in history.releases if Version(build.label) >= Version("2.12.0")}
+    answer = history.bisect(
+        during("2.16.0", "9", CRASH), is_cheap=lambda build: build.label in stored, stop_at="release"
+    )
+    assert changes(answer)[0][2] == "2.16.0"
+    assert history.prefetched == []
+
+
 @pytest.mark.parametrize(
     ("behaviour", "status", "says"),
     [
