@@ -130,10 +130,11 @@ def test_width_tests_builds_side_by_side(history):
     assert list(history.runs)[2:6] == ["2.1.2", "2.4.0", "2.7.1", "2.12.0"]
 
 
-def test_a_steady_bug_under_spawn_takes_few_runs_but_its_good_side_many(history):
-    answer = history.bisect(during("2.5.0", "9", CRASH), start_seconds=SPAWN, **BOUNDS)
+@pytest.mark.parametrize(("jobs", "passes"), [(1, 6), (2, 6), (4, 12), (16, 21)])
+def test_a_steady_bug_under_spawn_takes_few_runs_but_its_good_side_many(history, jobs, passes):
+    answer = history.bisect(during("2.5.0", "9", CRASH), start_seconds=SPAWN, jobs=jobs, **BOUNDS)
     assert changes(answer) == ANSWER
-    assert history.runs["2.4.1"] >= 9
+    assert history.runs["2.4.1"] == passes
     assert history.runs.total() - history.runs["2.4.1"] <= len(history.runs) + 2
 
 

@@ -64,6 +64,7 @@ class History:
         options=None,
         start_seconds=0.05,
         width=1,
+        jobs=1,
         is_cheap=lambda build: False,
         **request,
     ):
@@ -74,7 +75,9 @@ class History:
             fields = behaviour(Version(version))
             return {"build": BuildInfo(version=version), **(fields(trial) if callable(fields) else fields)}
 
-        runner = FunctionRunner(outcome_of, workers=width, start_seconds=start_seconds, stored=is_cheap)
+        runner = FunctionRunner(
+            outcome_of, jobs=jobs, workers=width, start_seconds=start_seconds, stored=is_cheap
+        )
         self.trials, self.prefetched = runner.trials, runner.prefetched
         ends = {
             name: release(request.pop(name)) for name in ("good", "bad") if type(request.get(name)) is str

@@ -19,8 +19,9 @@ from mpsrepro.session.session import Session
 
 SPARE_SECONDS = 10.0
 """What may be spent on a build beyond what the odds demand."""
-_SPARE_AT_THE_END = 30.0
 _FEWEST_FAILURES = 3
+_FEWEST_JOBS = 2
+"""With fewer, an answer takes longer, and is no less sure."""
 _LARGEST_BATCH = 8
 _HANG_FACTOR = 10
 _SHORTEST_LIMIT = 10
@@ -107,11 +108,11 @@ class FailureMarker:
         return 1 < self._affordable(build, SPARE_SECONDS) <= _FEWEST_FAILURES
 
     def _repeat_of_the_bad_end(self, beside: Sequence[Build]) -> list[Trial]:
-        """Where runs take seconds, the rate is sampled on the core that a step of the search leaves idle."""
+        """Where runs take seconds, the bad end's second run takes the core that a step leaves idle."""
         end = self._bad_end
         if end is None or end in beside or not self._takes_seconds(end):
             return []
-        return self._next_trials(end, min(1, _FEWEST_FAILURES - len(self._runs[end])), False)
+        return self._next_trials(end, int(len(self._runs[end]) == 1), False)
 
     def _missing_runs(self, build: Build, final: bool) -> int:
         seen = self._seen(build)
@@ -139,9 +140,8 @@ class FailureMarker:
         if not final:
             return needed
         # The rate may be lower near the change than where it was measured.
-        return max(
-            needed, min(UNMEASURED.runs_needed(confidence), self._affordable(build, _SPARE_AT_THE_END))
-        )
+        spare = self._affordable(build, SPARE_SECONDS * max(self._session.runner.jobs, _FEWEST_JOBS))
+        return max(needed, min(UNMEASURED.runs_needed(confidence), spare))
 
     def _rate(self) -> Rate:
         """Failures and misses on bad builds. Where some are flaky, the steady ones would flatter the rate."""
