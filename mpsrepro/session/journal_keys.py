@@ -4,7 +4,7 @@ import ast
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -112,19 +112,25 @@ def _files_called(name: str, folder: Path, names: set[str]) -> list[Path]:
         return []
     module = name.partition(".")[0]
     try:
-        files = list(_within(folder / name, names))
+        # An inner folder counts if it is named too, as in `os.path.join`.
+        files = list(_within(folder / name, names.__contains__))
         if module.isidentifier():
-            files += [folder / f"{module}.py", *(folder / module).rglob("*.py")]
+            package = _within(folder / module, lambda inner: True)
+            files += [folder / f"{module}.py", *(path for path in package if path.name.endswith(".py"))]
         return [path for path in files if path.is_file() and path.is_relative_to(folder)]
     except (OSError, ValueError):
         return []
 
 
-def _within(path: Path, names: set[str]) -> Iterator[Path]:
-    """The path, and what it holds. An inner folder counts if it is named too, as in `os.path.join`."""
+def _within(path: Path, is_entered: Callable[[str], bool]) -> Iterator[Path]:
+    """The path, and what it holds. Unlike `rglob` it does not recurse, which deep folders would overflow."""
     yield path
-    for inner in path.glob("*"):
-        yield from _within(inner, names) if inner.name in names and not inner.is_symlink() else [inner]
+    folders = [path]
+    while folders:
+        for inner in folders.pop().glob("*"):
+            yield inner
+            if is_entered(inner.name) and inner.is_dir() and not inner.is_symlink():
+                folders.append(inner)
 
 
 def _state(path: Path) -> str:

@@ -1,5 +1,6 @@
 import math
 import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count, islice
@@ -116,6 +117,22 @@ def test_files_beside_the_script_count_if_it_uses_them(write):
     write("issue.md", "a report")
     write("other.py", "unrelated = True")
     assert runs_needed(trial) == 0
+
+
+def test_a_file_counts_however_deep_it_lies(write):
+    script = write("bug.py", "folder = 'q'")
+    trial = replace(TRIAL, repro=Repro(name="bug.py", source=script.read_text(), path=str(script)))
+    deepest = script.parent
+    for _ in range(400):
+        (deepest := deepest / "q").mkdir()
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(300)  # a path on macOS is too short to reach the usual limit
+    try:
+        for text in ("1", "2"):
+            (deepest / "weights.bin").write_text(text)
+            assert runs_needed(trial) == 1
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def test_a_trusted_program_that_writes_a_file_it_names_is_still_known(write):
