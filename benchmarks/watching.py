@@ -72,8 +72,7 @@ def large_wrong_result(bench):
     script = bench.write("product.py", LARGE_PRODUCT)
 
     def command(python, status):
-        """Each has its own store. Else `run` would go on to check the build that it knows to pass."""
-        return lambda: bench.mpsrepro("run", script, "--torch", python, status=status, store=f"store{status}")
+        return lambda: bench.mpsrepro("run", script, "--torch", python, status=status)
 
     wrong, right = medians(command(bench.standin("large_product"), 1), command(bench.standin(), 0), rounds=3)
     yield at_most("2^27 wrong elements, beside right ones", wrong, right, 2)

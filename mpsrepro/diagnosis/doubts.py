@@ -15,8 +15,6 @@ from mpsrepro.session.session import Tester, Untestable
 
 _QUICK_SECONDS = 5
 _VALUES = "values.bin"
-_HUGE_RESULT = 1 << 22
-"""Elements. Over more, a script's `assert_close` takes far longer than the call and its comparison."""
 
 
 def find_doubt(tester: Tester, failure: Failure, *, may_leave_sandbox: bool = True) -> str | None:
@@ -35,12 +33,12 @@ def _is_repeatable(tester: Tester, failure: Failure) -> bool:
     def call_fails_again() -> bool:
         return bool(outcome.saved_call and find_start(tester, outcome.saved_call, failure))
 
-    is_huge = outcome.finding is not None and outcome.finding.total > _HUGE_RESULT
-    if is_huge and _is_wrong_again(tester, outcome):
+    # Over so many elements, a script's `assert_close` takes far longer than the call and its comparison.
+    if failure.is_huge and _is_wrong_again(tester, outcome):
         return True
     if tester.options.watch == "only":
         return call_fails_again()
-    if failure.repro.is_program or ((outcome.seconds or 0) > _QUICK_SECONDS and not is_huge):
+    if failure.repro.is_program or ((outcome.seconds or 0) > _QUICK_SECONDS and not failure.is_huge):
         return call_fails_again() or failure.comes_back(tester)
     return failure.comes_back(tester) or call_fails_again()
 

@@ -82,7 +82,7 @@ def settle_history(tester: Tester, failure: Failure) -> tuple[Failure, History]:
 
     The failure comes back with its rate, if that had to be measured.
     """
-    history = _recorded(tester, failure)
+    history = recorded_history(tester, failure)
     doubtful = [
         each.build
         for each in history.having("unclear")
@@ -93,13 +93,13 @@ def settle_history(tester: Tester, failure: Failure) -> tuple[Failure, History]:
     if not doubtful:
         return failure, history
     failure = failure.measured(tester)
-    for each in _recorded(tester, failure).having("unclear"):
+    for each in recorded_history(tester, failure).having("unclear"):
         if each.build in doubtful and each.build != tester.build:
             failure.is_absent(tester.on(each.build))  # its runs go into the journal
-    return failure, _recorded(tester, failure)
+    return failure, recorded_history(tester, failure)
 
 
-def _recorded(tester: Tester, failure: Failure) -> History:
+def recorded_history(tester: Tester, failure: Failure) -> History:
     """Only runs under the same conditions count, and only a bisect of this very failure."""
     journal, options, outcome = tester.session.journal, tester.options, failure.outcome
     runs: defaultdict[tuple[Build, BuildInfo], list[Outcome]] = defaultdict(list)

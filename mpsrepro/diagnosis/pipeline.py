@@ -5,7 +5,7 @@ from msgspec import structs
 from mpsrepro.bisect.result import Bisected
 from mpsrepro.data.outcome import Outcome
 from mpsrepro.diagnosis.blame import blame, rests_on_control
-from mpsrepro.diagnosis.history import History, settle_history
+from mpsrepro.diagnosis.history import History, recorded_history, settle_history
 from mpsrepro.diagnosis.result import Diagnosis, Workaround
 from mpsrepro.diagnosis.workarounds import find_workaround, workarounds_to_try
 from mpsrepro.failure.failure import Failure
@@ -16,14 +16,19 @@ PATIENCE = 20.0
 """Seconds for each run: an hour of training is not repeated on the CPU."""
 
 
-def diagnose(tester: Tester, failure: Failure, *, brief: bool = False) -> tuple[Diagnosis, History]:
+def diagnose(
+    tester: Tester, failure: Failure, *, brief: bool = False, runs_other_builds: bool = True
+) -> tuple[Diagnosis, History]:
     """Whose bug it is and what helps. With `--watch-once` the repro is not run again.
 
     With `brief`, no change to the repro is tried, and not even the op's call runs outside the sandbox.
     """
     from mpsrepro.diagnosis.doubts import find_doubt  # it brings numpy, which a run that passes can spare
 
-    failure, history = settle_history(tester, failure)
+    if runs_other_builds:
+        failure, history = settle_history(tester, failure)
+    else:
+        history = recorded_history(tester, failure)
     time_limited = tester.with_options(timeout=min(PATIENCE, tester.options.timeout or PATIENCE))
     on_cpu = time_limited.with_options(device="cpu", watch="off")
     may_run_again = not failure.outcome.is_on_cpu and tester.options.watch != "only"

@@ -27,6 +27,7 @@ Seen = Literal["shown", "absent", "unclear"]
 _RUNS_IF_STEADY = 9
 _RUNS_IF_FLAKY = 30
 _MOST_RUNS_OF_A_PROGRAM = 2
+_HUGE_RESULT = 1 << 22
 _PATIENCE = 60.0
 """Seconds for one series of repeated runs."""
 
@@ -52,6 +53,11 @@ class Failure:
     @property
     def needs_watching(self) -> bool:
         return self.outcome.found_by_watching
+
+    @property
+    def is_huge(self) -> bool:
+        """Whether the wrong result has so many elements that each watched run takes seconds."""
+        return self.outcome.finding is not None and self.outcome.finding.total > _HUGE_RESULT
 
     @cached_property
     def statement(self) -> str | None:

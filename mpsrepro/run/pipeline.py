@@ -95,4 +95,5 @@ def _results(session: Session, trials: Sequence[Trial], repeat: int) -> Iterator
 
 def _diagnosis(session: Session, result: ReproResult) -> Diagnosis:
     failure = Failure(result.repro, structs.replace(result.outcome, failures=result.alike))
-    return diagnose(session.tester(result.build), failure)[0]
+    # To trust another build's pass takes a dozen runs, and a wrong op is a bug without them.
+    return diagnose(session.tester(result.build), failure, runs_other_builds=not failure.is_huge)[0]

@@ -5,10 +5,11 @@ import random
 import pytest
 from msgspec import structs
 
-from mpsrepro.data.outcome import Op, TensorLayout
+from mpsrepro.data.outcome import Finding, Op, TensorLayout
 from mpsrepro.data.repro import Repro
 from mpsrepro.diagnosis.pipeline import diagnose
 from mpsrepro.failure.failure import Failure
+from mpsrepro.run.pipeline import run
 from mpsrepro.session.journal import Recorded
 from mpsrepro.session.session import Session
 from tests.support.histories import CRASH, PASS
@@ -158,3 +159,19 @@ def test_the_users_own_program_is_not_repeated_for_its_rate(failure, most_runs, 
     diagnosis, _ = diagnosed(behaviour, failure, Repro(name="serve", module="serve", is_program=True))
     assert [each.kind for each in diagnosis.workarounds] == workarounds
     assert len(runs) <= most_runs
+
+
+@pytest.mark.parametrize(("total", "is_checked"), [(1 << 10, True), (1 << 27, False)])
+def test_run_checks_no_other_build_for_a_huge_wrong_result(total, is_checked):
+    op = Op(
+        name="aten.neg.default",
+        inputs=(TensorLayout(dtype="float32", shape=(total,), stride=(1,), offset=0),),
+    )
+    found = Finding(kind="values", summary="gives wrong elements", op=op, call="neg", total=total)
+    wrong = {"verdict": "mismatch", "line": 3, "op": op, "findings": (found,)}
+    runner = FunctionRunner(lambda trial: wrong if trial.build == OLD else PASS)
+    session = type("InMemory", (Session,), {"journal": ListJournal(), "build": lambda _, spec: OLD})(runner)
+    session.tester(NEW).run(REPRO)
+    (result,) = run([session], [REPRO], [], 1)
+    assert (result.diagnosis.kind, bool(result.diagnosis.workarounds)) == ("pytorch", is_checked)
+    assert (len(runner.trials) > 2) == is_checked
