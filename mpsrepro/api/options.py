@@ -10,7 +10,7 @@ from typing import Any, TypedDict, TypeVar
 from mpsrepro.builds.environment.requirements import checked_requirement, read_requirements
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.progress import Progress
-from mpsrepro.common.text import parse_size, without_logins
+from mpsrepro.common.text import parse_size, with_escaped_login, without_logins
 from mpsrepro.data.build import Sources
 from mpsrepro.data.trial import Options
 
@@ -128,6 +128,10 @@ def above_zero(value: float | str) -> float:
     return number
 
 
+def _location(value: Text) -> str:
+    return with_escaped_login(text(value))
+
+
 def _size(value: int | str) -> int:
     if not (size := parse_size(str(value))):
         raise ValueError("it must be more than 0")
@@ -173,10 +177,10 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "trust": bool,
     "with_": several,
     "requirements": several,
-    "index_url": text,
-    "nightly_url": text,
+    "index_url": _location,
+    "nightly_url": _location,
     "channel": text,
-    "repo": text,
+    "repo": _location,
     "build_command": text,
     "offline": bool,
 }

@@ -15,7 +15,7 @@ import platformdirs
 from mpsrepro.builds.environment.interpreter import users_python
 from mpsrepro.common.errors import InputError
 from mpsrepro.common.network import Network
-from mpsrepro.common.text import LOGIN, without_logins
+from mpsrepro.common.text import LOGIN, with_escaped_login, without_logins
 from mpsrepro.data.build import Sources
 from mpsrepro.probe import system
 
@@ -80,6 +80,7 @@ def as_url(location: str) -> str:
     """The URL of an index or, as pip allows, of a folder."""
     if "://" not in location:
         return Path(os.path.expanduser(location)).absolute().as_uri()
+    location = with_escaped_login(location)
     try:
         parts = urlsplit(location)
     except ValueError as error:

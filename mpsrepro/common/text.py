@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from urllib.parse import quote
 
 from mpsrepro.common.errors import InputError
 
@@ -54,6 +55,17 @@ def format_size(size: int) -> str:
 
 # The second form is a password with a slash that was not escaped. Digits alone before it are a port.
 LOGIN = re.compile(r"""(?<=://)(?:[^/\s]*|[\w.%+-]+:(?!\d*/)[^\s@"']{1,500}+)@""")
+_LOGIN_OF_ONE_URL = re.compile(r"(?<=://)(?:[^/]*|[\w.%+-]+:(?!\d*/)[^@]*)@")
+
+
+def with_escaped_login(url: str) -> str:
+    """The same URL, with whatever would keep `LOGIN` from finding its login percent-encoded."""
+
+    def escaped(login: re.Match[str]) -> str:
+        unsafe = r"""[\s"']""" if "/" in login[0] else r"\s"
+        return re.sub(unsafe, lambda found: quote(found[0]), login[0])
+
+    return _LOGIN_OF_ONE_URL.sub(escaped, url, count=1)
 
 
 def without_logins(text: str) -> str:

@@ -105,7 +105,11 @@ def test_a_size_that_we_show_can_be_typed_back(size):
     assert parse_size(format_size(size)) == pytest.approx(size, rel=0.05)
 
 
-@pytest.mark.parametrize("password", ["ab/cd+e=", "ab#cd", "ab?cd"])
+def test_white_space_in_a_password_is_escaped():
+    assert as_url("https://me:a b'%40@host/a b/c@d") == "https://me:a%20b'%40@host/a b/c@d"
+
+
+@pytest.mark.parametrize("password", ["ab/cd+e=", "ab#cd", "ab?cd", "a b/c", "a'b/c"])
 def test_a_password_that_is_not_escaped_is_refused_and_not_shown(password):
     with pytest.raises(InputError, match=r"^in the password of https://host:81/simple, write / as %2F"):
         as_url(f"https://me:{password}@host:81/simple")

@@ -47,10 +47,11 @@ def test_many_repros_get_a_table_and_then_two_lines_for_each_failure(cli, write,
     assert totals == "1 mismatch, 1 pass, 1 error on torch 2.9.0; no op was compared in 1 of the passes"
 
 
-def test_the_next_command_has_no_password(cli, write, tmp_path):
+@pytest.mark.parametrize("password", ["swordfish", "a b'swordfish", 'a@b "swordfish'])
+def test_the_next_command_has_no_password(cli, write, tmp_path, password):
     write("bug.py", "import torch\nassert False\n")
     flags = ["--torch", fake_build(tmp_path / "fake"), "--offline"]
-    done = cli("run", "bug.py", *flags, "--index-url", "http://me:swordfish@127.0.0.1:9/simple")
+    done = cli("run", "bug.py", *flags, "--index-url", f"http://me:{password}@127.0.0.1:9/simple")
     assert "--index-url http://127.0.0.1:9/simple" in done.stdout
     assert "swordfish" not in done.stdout + done.stderr
 
