@@ -84,6 +84,7 @@ class _CommitBuild:
 
     def _by_command(self, command: str) -> Path:
         environment = os.environ | {"MPSREPRO_WHEEL_DIR": str(self._folder), "PWD": str(self._steps.checkout)}
+        environment |= self._repository.git.variables  # it may fetch a patch, or what the mirror lacks
         self._steps.run("the build command", ["/bin/sh", "-c", command], environment, is_private=True)
         return self._the_wheel()
 

@@ -40,7 +40,7 @@ def _update_submodules(git: Git, clones_git_folder: Path | None) -> None:
         theirs = clones_git_folder / "modules" / name if clones_git_folder else None
         if commit_named(Git(git.folder / path, offline=True), "HEAD") != pinned[path]:
             _fetch_submodule(git, name, path, pinned[path], theirs)
-        inside = Git(git.folder / path, offline=git.offline)
+        inside = Git(git.folder / path, offline=git.offline, variables=git.variables)
         inside("reset", "--quiet", "--hard")
         _update_submodules(inside, theirs)
 

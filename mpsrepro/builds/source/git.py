@@ -1,13 +1,15 @@
 """The one place that starts git."""
 
 import logging
+import os
 import shlex
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from urllib.parse import unquote
 
 from mpsrepro.common.errors import InputError
-from mpsrepro.common.text import loggable
+from mpsrepro.common.text import LOGIN, loggable
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +36,10 @@ _SETTINGS = (
     # git distrusts submodules at local paths, but we fetch them only to run their code.
     "protocol.file.allow=always",
 )
+_LOGIN_HELPER = (
+    r"""!f() { [ "$1" != get ] || printf 'username=%s\npassword=%s\n' """
+    '"$MPSREPRO_GIT_USER" "$MPSREPRO_GIT_PASSWORD"; }; f'
+)
 
 
 class RepositoryError(InputError):
@@ -47,10 +53,10 @@ class GitFailed(RepositoryError):
 class Git:
     """Runs git in one folder. Offline, it can reach only local paths."""
 
-    def __init__(self, folder: Path, *, offline: bool, variables: Sequence[str] = ()) -> None:
+    def __init__(self, folder: Path, *, offline: bool, variables: Mapping[str, str] | None = None) -> None:
         self.folder = folder
         self.offline = offline
-        self._variables = variables
+        self.variables = dict(variables or {})
 
     def __call__(self, *args: str, lines: Iterable[str] = (), timeout: float | None = None) -> str:
         return self.raw(*args, lines=lines, timeout=timeout).decode(errors="replace").removesuffix("\n")
@@ -74,6 +80,7 @@ class Git:
             status, stdout, stderr = git.Git().execute(
                 [*self._command(git.Git.GIT_PYTHON_GIT_EXECUTABLE or "git"), *args],
                 istream=stdin,
+                env=self.variables,
                 with_extended_output=True,
                 with_exceptions=False,
                 stdout_as_string=False,
@@ -91,12 +98,27 @@ class Git:
             *(word for name in REPOSITORY_VARIABLES for word in ("-u", name)),
             "GIT_TERMINAL_PROMPT=0",
             "GIT_NO_LAZY_FETCH=1",  # it asks for one object at a time, and would write to a user's clone
-            *self._variables,
             *(["GIT_ALLOW_PROTOCOL=file"] if self.offline else []),
             program,
             *("-C", str(self.folder)),
             *(word for setting in _SETTINGS for word in ("-c", setting)),
         ]
+
+
+def split_login(url: str) -> tuple[str, dict[str, str]]:
+    """The URL to store, and the variables that have git give its login to that server alone."""
+    if not url.startswith(("http://", "https://")) or not (login := LOGIN.search(url)):
+        return url, {}
+    scheme, rest = url[: login.start()], url[login.end() :]
+    user, _, password = (unquote(part, errors="surrogateescape") for part in login[0][:-1].partition(":"))
+    # An empty helper turns off the user's own, which would save the password. Without one, they may know it.
+    settings = [("helper", "") if password else ("username", user), ("helper", _LOGIN_HELPER)]
+    variables = {"MPSREPRO_GIT_USER": user, "MPSREPRO_GIT_PASSWORD": password}
+    for number, (key, value) in enumerate(settings, int(os.environ.get("GIT_CONFIG_COUNT") or 0)):
+        variables[f"GIT_CONFIG_KEY_{number}"] = f"credential.{scheme}{rest.partition('/')[0]}.{key}"
+        variables[f"GIT_CONFIG_VALUE_{number}"] = value
+        variables["GIT_CONFIG_COUNT"] = str(number + 1)
+    return scheme + rest, variables
 
 
 def _complaint(stderr: str) -> str:

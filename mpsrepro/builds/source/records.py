@@ -11,8 +11,10 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from mpsrepro.builds.source.recipes import switches
-from mpsrepro.common.errors import FULL_DISK, InputError
+from mpsrepro.builds.source.steps import machine_failure
+from mpsrepro.common.errors import InputError
 from mpsrepro.common.home import home_folder
+from mpsrepro.common.text import without_logins
 from mpsrepro.data.build import Sources
 
 logger = logging.getLogger(__name__)
@@ -33,9 +35,8 @@ def clone_path(sources: Sources) -> Path | None:
 
 def source_folder(sources: Sources) -> Path:
     location = str(clone_path(sources) or sources.repo or PYTORCH)
-    return (
-        home_folder("source") / f"{re.sub(r'[^A-Za-z0-9]', '', Path(location).stem)[:40]}-{_digest(location)}"
-    )
+    name = re.sub(r"[^A-Za-z0-9]", "", Path(without_logins(location)).stem)[:40]
+    return home_folder("source") / f"{name}-{_digest(location)}"
 
 
 def source_folders() -> list[Path]:
@@ -101,8 +102,8 @@ class Records:
         """The record of each commit that was built, or that failed to build."""
         paths = self._folder.glob(f"*-{self._key}.json")
         records = {path.name.partition("-")[0]: _read_record(path) for path in paths}
-        # Earlier releases recorded a full disk too.
-        return {commit: each for commit, each in records.items() if not FULL_DISK.search(each.failure or "")}
+        # Earlier releases recorded the machine's failures too.
+        return {commit: each for commit, each in records.items() if not machine_failure([each.failure or ""])}
 
 
 def _read_record(path: Path) -> BuildRecord:

@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
-from mpsrepro.builds.source.git import Git, GitFailed, RepositoryError
+from mpsrepro.builds.source.git import Git, GitFailed, RepositoryError, split_login
 from mpsrepro.builds.source.records import PYTORCH, clone_path, lock, source_folder
 from mpsrepro.common.progress import Activity, Progress, no_progress
 from mpsrepro.common.text import without_logins
@@ -51,8 +51,10 @@ class Repository:
         with lock(self.folder, "fetch"):
             if not self.git.folder.exists():
                 self._create()
-            self._origin = self._borrow(self.clone) if self.clone else sources.repo or PYTORCH
+            origin = self._borrow(self.clone) if self.clone else sources.repo or PYTORCH
+            self._origin, self.git.variables = split_login(origin)
             if self.git.attempt("config", "--local", "remote.origin.url") != self._origin:
+                self._forget_logins()
                 self.git("config", "--", "remote.origin.url", self._origin)
 
     def find(self, revision: str) -> str | None:
@@ -145,9 +147,8 @@ class Repository:
     def _greeting(self) -> str | GitFailed:
         """What the server says first. A fetch may rightly take minutes, so the time limit goes here."""
         with tempfile.NamedTemporaryFile("r", errors="replace") as packets:
-            git = Git(
-                self.git.folder, offline=self.git.offline, variables=[f"GIT_TRACE_PACKET={packets.name}"]
-            )
+            variables = self.git.variables | {"GIT_TRACE_PACKET": packets.name}
+            git = Git(self.git.folder, offline=self.git.offline, variables=variables)
             try:
                 git("ls-remote", "--tags", "origin", timeout=_ANSWER_SECONDS)
             except GitFailed as error:
@@ -160,6 +161,12 @@ class Repository:
         partial.mkdir(parents=True)
         Git(partial, offline=True)("init", "--quiet", "--template=", "--initial-branch=unborn")
         partial.rename(self.git.folder)
+
+    def _forget_logins(self) -> None:
+        """Earlier releases stored the origin's login, and git copied it to submodules with relative URLs."""
+        ours = self.git.folder / ".git"
+        for config in filter(Path.is_file, [*ours.glob("modules/**/config"), ours / "config"]):
+            _update(config, os.fsencode(without_logins(os.fsdecode(config.read_bytes()))))
 
     def _borrow(self, clone: Git) -> str:
         """Use the clone's objects. Returns where to get what it lacks: submodules and, if partial, files."""

@@ -7,8 +7,9 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,7 +17,7 @@ from mpsrepro.builds.source.git import REPOSITORY_VARIABLES
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import FULL_DISK, BuildUnavailable
 from mpsrepro.common.progress import Activity
-from mpsrepro.common.text import loggable
+from mpsrepro.common.text import inert, loggable
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +28,16 @@ _ENDS_WITH_US = """exec 3<&0 </dev/null
 (trap "" TERM; read -r ended <&3; kill 0; [ "$ended" ] || { sleep 2; kill -KILL 0; }) &
 exec "$@" 3<&-"""
 _OUT_OF_RESOURCES = re.compile(
-    rf"{FULL_DISK.pattern}|Cannot allocate memory|Too many open files|Killed(: 9| signal terminated)"
+    rf"{FULL_DISK.pattern}|Cannot allocate memory|Too many open files|Input/output error"
+    r"|errno=(5|12|23|24|28|69)\b"  # the same, as Apple's ld says them
+    r"|(fork|spawn).{0,30}: Resource temporarily unavailable"
+    r"|(: |^)[Oo]ut of memory|memory exhausted|^MemoryError|(instance of '|exception of type )std::bad_alloc"
+    r"|Killed(: 9| signal terminated)|(command|compiler error): Killed|(^|\d |\] )Killed(\s*$|  )"
+    r"|terminated with signal 9\b|(\[code=|\] Error )137\b"
 )
+# A compiler quotes source after a line number, or above a caret.
+_NUMBERED = re.compile(r" *\d+ \| ")
+_CARET = re.compile(r"[ |~]*\^[ ~^]*$")
 _LEAST_FREE_BYTES = 50 << 20
 _NINJA_STATUS = re.compile(r"^\[(\d+)/(\d+)\]", re.MULTILINE)
 _ERROR = re.compile(r"\berror\b|Error\b")
@@ -39,6 +48,14 @@ _POLL_SECONDS = 0.25
 
 class StepFailed(BuildUnavailable):
     """A command ran to its end, and did not do its job."""
+
+
+def machine_failure(lines: Iterable[str]) -> str | None:
+    """The first line of a build's output that blames this machine. Quoted source may say anything."""
+    for line, following in pairwise(chain(lines, [""])):
+        if _OUT_OF_RESOURCES.search(line) and not (_NUMBERED.match(line) or _CARET.match(following)):
+            return line.strip()[-_LONGEST_EXCERPT:]
+    return None
 
 
 class Steps:
@@ -78,8 +95,10 @@ class Steps:
 
     def fail(self, reason: str) -> NoReturn:
         """Raise `StepFailed`, unless it is this machine that has failed."""
-        if lack := _OUT_OF_RESOURCES.search(self._tail()):
-            raise BuildUnavailable(f"{reason}; this machine is the cause: {lack[0]}")
+        with self.log.open("rb") as log:
+            log.seek(self._start)
+            if lack := machine_failure(inert(line.decode(errors="replace")) for line in log):
+                raise BuildUnavailable(f"{reason}; this machine is the cause: {lack}")
         # A full disk may have had no room for the complaint about it.
         for folder in (self.checkout, tempfile.gettempdir()):
             if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:

@@ -10,6 +10,7 @@ import pytest
 from mpsrepro.builds.source.building import build_wheel
 from mpsrepro.builds.source.records import Records
 from mpsrepro.builds.source.revisions import source_build
+from mpsrepro.builds.source.steps import machine_failure
 from mpsrepro.builds.work import Work
 from mpsrepro.common.errors import BuildUnavailable, InputError
 from mpsrepro.data.build import Sources
@@ -121,6 +122,7 @@ def test_an_unreadable_record_is_named_and_kept(torch_repo, build, home, text, c
         ("echo 'a.mm:1: error: no such thing'; exit 1", 1 << 40, True),
         ("cp /dev/zero /dev/full", 1 << 40, False),
         ("echo 'c++: fatal error: Killed signal terminated program cc1plus'; exit 1", 1 << 40, False),
+        ("echo 'No space left on device'; yes 'a.h:1: warning: unused' | head -5000; exit 1", 1 << 40, False),
         ("sh -c 'kill -KILL $$'; exit $?", 1 << 40, False),
         ("exit 1", 0, False),
         ("touch $MPSREPRO_WHEEL_DIR/torch-1-py3-none-any.whl", 0, False),
@@ -136,11 +138,48 @@ def test_the_machines_failure_is_not_recorded_as_the_commits(
     assert bool(records.attempts()) == is_recorded
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ld: write() failed, errno=28",
+        "ld: can't write to output file: libtorch_cpu.dylib, errno=28 for architecture arm64",
+        "cc1plus: out of memory allocating 65536 bytes after a total of 1048576 bytes",
+        "virtual memory exhausted: Operation not permitted",
+        "LLVM ERROR: out of memory",
+        "terminate called after throwing an instance of 'std::bad_alloc'",
+        "clang: error: unable to execute command: Killed",
+        "g++: internal compiler error: Killed (program cc1plus)",
+        "collect2: fatal error: ld terminated with signal 9 [Killed]",
+        "/bin/sh: line 1:  4242 Killed                  protoc a.proto",
+        "FAILED: [code=137] a.o",
+        "ninja: fatal: posix_spawn: Resource temporarily unavailable",
+    ],
+)
+def test_the_tools_words_for_a_failing_machine(line):
+    assert machine_failure(["[1/2] Building a.o", line, "ninja: build stopped"]) == line
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "a.cpp:1:1: error: 'bad_alloc' is not a member of 'std'; did you mean std::bad_alloc?",
+        'a.cpp:7:3: error: no such thing\n    7 |   fail("mmap: Cannot allocate memory");',
+        'a.mm:7:3: error: no such thing\n  fail("MPS: out of memory");\n  ^~~~',
+        "ld: file cannot be open()ed, errno=2 path=a.o",
+        "clang: error: unable to execute command: Segmentation fault: 11",
+        "FAILED: [code=1] a.o",
+    ],
+)
+def test_a_commits_own_error_does_not_blame_the_machine(output):
+    assert machine_failure(output.splitlines()) is None
+
+
 def test_a_full_disk_that_an_earlier_release_recorded_is_forgotten():
     records = Records(Sources())
     for commit, said in {
         "a": "cp: x: No space left on device",
         "b": "error: no such",
+        "c": "clang: error: unable to execute command: Killed",
     }.items():
         records.new_log(commit)
         records.note(commit, 1, f"the build exited with status 1: {said}")
