@@ -7,13 +7,19 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import linecache
 import os
+import re
 import sys
+import traceback
 from typing import Any, Callable
 
 from ..context import Context
 from ..protocol.events import RanTest
 from . import exceptions, importing
+
+_NONE_COLLECTED = 5
+_CALLS_A_TEST = re.compile(r"[^#]*?(?<!def )\btest\w*\(")
 
 _context: Context
 
@@ -44,6 +50,15 @@ def _listen_to_unittest() -> None:
     hear("addSubTest", lambda _, raised: _failed(raised) if raised else None)
     # A repro expects to fail because of its bug. In a project's suite, that is no news.
     hear("addExpectedFailure", (lambda _: _ran()) if _context.request.module else _failed)
+    results = sys.modules["unittest"].TestResult
+    stop = results.stopTestRun
+
+    def stop_and_tell(result: Any) -> None:
+        if not (result.testsRun or result.skipped or result.errors):
+            _found_none("unittest")
+        stop(result)
+
+    results.stopTestRun = stop_and_tell
 
 
 def _listen_to_pytest() -> None:
@@ -92,6 +107,21 @@ def pytest_exception_interact(call: Any) -> None:
 def pytest_internalerror(excinfo: Any) -> None:
     """An exception outside any test, as in a plugin's set-up."""
     exceptions.report(_context, excinfo.value)
+
+
+def pytest_sessionfinish(exitstatus: int) -> None:
+    if exitstatus == _NONE_COLLECTED:
+        _found_none("pytest")
+
+
+def _found_none(runner: str) -> None:
+    """A skip, unless the script called its tests itself before it started the runner."""
+    script = _context.script
+    reached = [
+        line for frame, line in traceback.walk_stack(sys._getframe()) if frame.f_code.co_filename == script
+    ]
+    if not (reached and any(map(_CALLS_A_TEST.match, linecache.getlines(script)[: reached[-1]]))):
+        _skipped(f"{runner} found no tests")
 
 
 def _ran() -> None:

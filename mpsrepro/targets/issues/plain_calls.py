@@ -32,6 +32,7 @@ class {CASE}(unittest.TestCase):
 USUAL_ARGUMENTS = {"self": f"{CASE}()", "device": '"mps"', "dtype": "torch.float32"}
 REPRO_NAME = re.compile(r"main|check|(\w+_)?(repro|reproduce|bug|issue)(_\w+)?")
 
+Function = ast.FunctionDef | ast.AsyncFunctionDef
 Calls = dict[ast.FunctionDef, str]
 
 
@@ -76,13 +77,13 @@ def method_calls(test_class: ast.ClassDef) -> Iterator[tuple[ast.FunctionDef, st
             yield method, start + call
 
 
-def parameters(function: ast.FunctionDef) -> list[str]:
+def parameters(function: Function) -> list[str]:
     """The names of its parameters without a default."""
     names = [argument.arg for argument in function.args.args]
     return names[: len(names) - len(function.args.defaults)]
 
 
-def call_of(test: ast.FunctionDef, name: str, usual: dict[str, str]) -> str | None:
+def call_of(test: Function, name: str, usual: dict[str, str]) -> str | None:
     """A call of the test, in loops over what its decorators list. None if an argument is unknown."""
     loops = dict(parametrised(test))
     values = usual | {word: word for targets in loops for word in targets.replace(",", " ").split()}
@@ -92,11 +93,12 @@ def call_of(test: ast.FunctionDef, name: str, usual: dict[str, str]) -> str | No
     arguments = [values[parameter] for parameter in parameters(test)]
     if "device" in [argument.arg for argument in test.args.args[len(arguments) :]]:
         arguments.append(f"device={values['device']}")  # Its default may be the CPU.
-    lines.append(f"{name}({', '.join(arguments)})")
+    call = f"{name}({', '.join(arguments)})"
+    lines.append(f"asyncio.run({call})" if isinstance(test, ast.AsyncFunctionDef) else call)
     return "\n".join("    " * depth + line for depth, line in enumerate(lines))
 
 
-def parametrised(test: ast.FunctionDef) -> Iterator[tuple[str, str]]:
+def parametrised(test: Function) -> Iterator[tuple[str, str]]:
     for decorator in test.decorator_list:
         match decorator:
             case ast.Call(args=[ast.Constant(str(names)), values]) if called_name(decorator) == "parametrize":
