@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 
 import pytest
 from hypothesis import given
@@ -118,6 +119,15 @@ def test_private_things_are_replaced(redactor, text, public):
         "SECRET_KEY = '''SECRET'''",
         "SECRET_KEY = (\n    'SECRET'\n)",
         "password = f'SECRET'",
+        "é = 'é'; SECRET_KEY = ('SECRET' 'SECRET')",
+        "SECRET_KEY_BASE = 'SECRET'",
+        "user, password = 'me', 'SECRET'",
+        "token = os.getenv('hf_token') or 'SECRET'",
+        "dsn = 'host=db user=me password=SECRET port=5432'",
+        "API_TOKENS = ['SECRET', 'SECRET']",
+        "PRIVATE_TOKEN = '''\nSECRET\nSECRET\n'''",
+        "# password: SECRET",
+        "argv = ['--verbose', '--pass', 'SECRET']",
         "DB_PASSWORD_PROD = 'SECRET'",
         "hf_token_2 = 'SECRET'",
         "api_key: Optional[str] = 'SECRET'",
@@ -142,6 +152,11 @@ def test_a_secret_is_replaced_however_it_is_written(redactor, code):
         "os.system(f'x --token {token} --eos-token endoftext --token $HF_TOKEN --use_auth_token True')",
         "os.system('x --key layer1_conv2_weight'); config.get('optimizer', 'adamw8bit')",
         "url = 'git+https://host:81/a.git@v1'",
+        "eos_token = '</s>'; tokens = ['the', 'cat', 'ResNet50']; key = 'weight'",
+        "token, label = 'cat', 1; SORT_KEY = ('name', 'age'); next_token = found or 'the'",
+        "os.system('x --new-tokens 128')  # forward pass: slow, token: hello",
+        "def f(password: str, secret=other):\n    'password: the one to use'\n    pass",
+        "connect(password=given); print(f'password={given}', 'password: ')",
     ],
 )
 def test_code_that_holds_no_secret_stays(redactor, code):
@@ -255,6 +270,36 @@ def test_secret_arguments_and_literals_are_masked_wherever_they_show():
     assert (redactor.text("1000000 tokens"), redactor.masked_secrets) == ("1000000 tokens", False)
     assert set(redactor.text("t0ps3cret open@sesame abcdef zyxwvu").split()) == {"REDACTED"}
     assert redactor.masked_secrets
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "secret"),
+    [
+        ("--config", '{"password": "open sesame"}', "open sesame"),
+        ("--header", "X-Api-Key: zzAB07qqq", "zzAB07qqq"),
+        ("--tokens", "zzAB05qqq", "zzAB05qqq"),
+        ("--pass", "AB04x", "AB04x"),
+        ("--pass", "xy", "xy"),
+    ],
+)
+def test_a_secret_within_an_argument_is_masked(flag, value, secret):
+    args = ("--max-tokens", "128", "--start-token", "1000", "--tokens", "the cat", flag, value)
+    for shown in (shlex.join(args), repr(args)):
+        redactor = Redactor({}, [], Repro(name="a.py", args=args))
+        assert redactor.text(shown) == shown.replace(secret, "REDACTED")
+        assert redactor.masked_secrets
+
+
+def test_a_secret_in_pieces_is_masked_when_printed_whole():
+    redactor = Redactor({}, [], Repro(name="a.py", source="SECRET_KEY = ('abc' 'def')"))
+    assert redactor.text("got abcdef") == "got REDACTED"
+
+
+@pytest.mark.parametrize("piece", ["password=", "a='", "token: ", "'ab' ", "aB1", "password = 'x' 'y'\n"])
+def test_masking_takes_linear_time(redactor, piece):
+    text, began = piece * 20_000, time.process_time()
+    redactor.text(text), redactor.script(f"# {text}")
+    assert time.process_time() - began < 10
 
 
 def test_a_script_keeps_its_meaning(redactor):
