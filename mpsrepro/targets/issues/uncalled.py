@@ -71,12 +71,12 @@ def lines_for(script: list[Statement]) -> str:
     working = [statement for statement in script if does_work(statement)]
     if any(MAIN_GUARD.search(statement.text) for statement in working):
         return ""
-    only_prepares = prepares(script)
     functions, classes = uncalled(script)
-    # A program may hold a `test()` that it does not use, and a module of helpers holds no repro.
-    tests = [each for each in functions if each.name.startswith("test" if only_prepares else "test_")]
+    prefix = prefix_of_tests(script)
+    tests = [each for each in functions if each.name.startswith(prefix)]
     text, unusual = join_script(script), unusual_tests(script)
-    may_be_repro = only_prepares and ON_A_DEVICE.search(text) and not (unusual or MAIN_GUARD.search(text))
+    # A module of helpers holds no repro.
+    may_be_repro = prepares(script) and ON_A_DEVICE.search(text) and not (unusual or MAIN_GUARD.search(text))
     others = functions if may_be_repro else []
     calls = function_calls(tests or others, nothing_runs=not working)
     needs_pytest = "pytest" in dict(imported(script)) or (not working and len(calls) < len(tests))
@@ -90,6 +90,15 @@ def lines_for(script: list[Statement]) -> str:
 def prepares(script: list[Statement]) -> bool:
     """Whether it does no work but in assignments."""
     return all(isinstance(node, ast.Assign) for each in script if does_work(each) for node in each.nodes)
+
+
+def prefix_of_tests(script: list[Statement]) -> str:
+    """A program may hold a `test()` that it does not use."""
+    return "test" if prepares(script) else "test_"
+
+
+def calls_in(statements: list[Statement]) -> list[ast.Call]:
+    return [node for statement in statements for node in statement.walk() if isinstance(node, ast.Call)]
 
 
 def definitions(node: ast.AST) -> Iterator[Function | ast.ClassDef]:
@@ -119,7 +128,7 @@ def unused(statements: list[Statement]) -> list[Function | ast.ClassDef]:
 def only_lists(statement: Statement) -> bool:
     match statement.nodes:
         case [ast.Assign(targets=[ast.Name()]) | ast.AnnAssign(target=ast.Name())]:
-            return not any(isinstance(node, ast.Call) for node in statement.walk())
+            return not calls_in([statement])
     return False
 
 
@@ -137,21 +146,21 @@ def yields(function: Function) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
 
 
-def is_plain(node: ast.AST, statements: list[Statement]) -> bool:
-    """Whether a function is sure to be defined, and a bare call runs its body."""
-    if not isinstance(node, ast.FunctionDef) or (node.name.startswith("test") and yields(node)):
-        return False
-    return any(node in statement.nodes for statement in statements)
+def plain_functions(statements: list[Statement]) -> set[ast.FunctionDef]:
+    """Those that are sure to be defined, and whose body a bare call runs."""
+    functions = (node for each in statements for node in each.nodes if isinstance(node, ast.FunctionDef))
+    return {each for each in functions if not (each.name.startswith("test") and yields(each))}
 
 
 def unusual_tests(statements: list[Statement]) -> list[Function]:
     """The uncalled tests that are async, are generators, or are defined under a condition."""
-    prefix = "test" if prepares(statements) else "test_"
+    if starts_pytest(statements):
+        return []
+    prefix, plain = prefix_of_tests(statements), plain_functions(statements)
     tests = [
         each for each in unused(statements) if isinstance(each, Function) and each.name.startswith(prefix)
     ]
-    unusual = {test.name: test for test in tests if not is_plain(test, statements)}
-    return [] if starts_pytest(statements) else list(unusual.values())
+    return list({test.name: test for test in tests if test not in plain}.values())
 
 
 def lines_for_unusual(statements: list[Statement], tests: list[Function]) -> str:
@@ -176,18 +185,16 @@ def lines_for_unusual(statements: list[Statement], tests: list[Function]) -> str
 
 
 def starts_pytest(statements: list[Statement]) -> bool:
-    calls = (node for s in statements for node in s.walk() if isinstance(node, ast.Call))
-    return any(ast.unparse(call.func) == "pytest.main" for call in calls)
+    return any(ast.unparse(call.func) == "pytest.main" for call in calls_in(statements))
 
 
 def uncalled(statements: list[Statement]) -> tuple[list[ast.FunctionDef], list[ast.ClassDef]]:
     """The functions that nothing uses, and the classes of tests that nothing runs."""
     if starts_pytest(statements):
         return [], []
-    spare = unused(statements)
-    functions = [node for node in spare if isinstance(node, ast.FunctionDef) and is_plain(node, statements)]
-    calls = [node for s in statements for node in s.walk() if isinstance(node, ast.Call)]
-    if any(called_name(call) in RUNNERS for call in calls):
+    spare, plain = unused(statements), plain_functions(statements)
+    functions = [node for node in spare if isinstance(node, ast.FunctionDef) and node in plain]
+    if any(called_name(call) in RUNNERS for call in calls_in(statements)):
         return functions, []
     known = unittests_in(statements)
     classes = [node for node in spare if isinstance(node, ast.ClassDef)]
