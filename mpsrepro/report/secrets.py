@@ -121,11 +121,14 @@ def in_script(source: str) -> Iterator[Span]:
     """The secrets that only Python's grammar shows, line by line and piece by piece."""
     for span in strings_and_comments(source):
         yield from in_prose(source, *span)
+    literals = [node for node, _ in _secret_literals(source)]
+    if not literals:  # nearly always, and the tables below have an entry for each byte
+        return
     # The tree counts its columns in bytes.
     sizes = (len(char.encode(errors="replace")) for char in source)
     offsets = [offset for offset, size in enumerate(sizes) for _ in range(size)] + [len(source)]
     rows = [0, *accumulate(map(len, source.encode(errors="replace").splitlines(keepends=True)))]
-    for node, _ in _secret_literals(source):
+    for node in literals:
         start = offsets[rows[node.lineno - 1] + node.col_offset]
         end = offsets[rows[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)]
         for piece in _QUOTED.finditer(source, start, end):
